@@ -1,0 +1,36 @@
+"""The `idpl-mmseg` command. Each module here parses, calls and prints for one sub-command."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+
+from .. import __version__
+from ..errors import InputError
+from . import configs, data, demo, test, train
+
+COMMANDS = (demo, train, test, data, configs)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="idpl-mmseg", description="Unsupervised domain adaptation for MMSegmentation."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in COMMANDS:
+        name = module.__name__.rpartition(".")[2]
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    options = parser.parse_args(arguments)
+    try:
+        with warnings.catch_warnings():
+            # Upstream's advice on its own defaults, which a user of this command cannot act on.
+            warnings.filterwarnings("ignore", module=r"(mmseg|mmcv|mmengine)\.")
+            return options.run(options) or 0
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

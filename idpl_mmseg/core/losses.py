@@ -1,0 +1,33 @@
+"""Per-pixel losses, each a mean over its own pixels and zero if there are none.
+
+`log_probs` is N×C×H×W in float32, `labels` N×H×W with IGNORE, and `mask` N×H×W.
+None of them makes the host wait for the device.
+"""
+
+from __future__ import annotations
+
+import math
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from .confidence import IGNORE
+
+
+def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
+    return (values * mask).sum() / mask.sum().clamp(min=1e-12)
+
+
+def cross_entropy(log_probs: Tensor, labels: Tensor, class_weight: Tensor | None = None) -> Tensor:
+    kept = labels != IGNORE
+    per_pixel = F.nll_loss(log_probs, labels, ignore_index=IGNORE, reduction="none")
+    return masked_mean(per_pixel, kept if class_weight is None else class_weight[labels * kept] * kept)
+
+
+def soft_cross_entropy(log_probs: Tensor, probs: Tensor, mask: Tensor) -> Tensor:
+    return masked_mean(-(probs * log_probs).sum(1), mask)
+
+
+def divergence_from_uniform(log_probs: Tensor, mask: Tensor) -> Tensor:
+    """KL(uniform ‖ p)."""
+    return masked_mean(-log_probs.mean(1) - math.log(log_probs.shape[1]), mask)

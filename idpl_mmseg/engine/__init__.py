@@ -1,0 +1,18 @@
+"""Running a method: the loop, the hooks that start each round, and checkpoints."""
+
+from .checkpointing import StageCheckpointHook
+from .labelling import PLDGHook
+from .loop import AdaptationLoop
+from .runner import AdaptationRunner
+from .scoring import ScoringTestLoop, ScoringValLoop
+from .split import SubdomainSplitHook
+
+__all__ = [
+    "AdaptationLoop",
+    "AdaptationRunner",
+    "PLDGHook",
+    "ScoringTestLoop",
+    "ScoringValLoop",
+    "StageCheckpointHook",
+    "SubdomainSplitHook",
+]

@@ -1,0 +1,105 @@
+"""When checkpoints are written, what they hold, and what a resumed run must agree on."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import mmengine
+from mmengine.dist import is_main_process
+from mmengine.hooks import Hook
+from mmseg.registry import HOOKS
+
+from ..errors import InputError, check_count, some
+from ..store.checkpoints import Checkpoint
+
+
+@HOOKS.register_module()
+class StageCheckpointHook(Hook):
+    """Takes the place of `CheckpointHook`. `AdaptationLoop` saves through it.
+
+    Args:
+        interval: steps between checkpoints. The end of each phase gets one too.
+        max_keep_ckpts: how many `iter_N.pth` to keep. `warmup.pth` always stays.
+        max_keep_rounds: how many rounds keep their label PNGs.
+    """
+
+    def __init__(self, interval: int = 500, max_keep_ckpts: int = 2, max_keep_rounds: int = 3):
+        check_count("checkpoint.interval", interval, 1)
+        check_count("checkpoint.max_keep_ckpts", max_keep_ckpts, 1)
+        check_count("checkpoint.max_keep_rounds", max_keep_rounds, 1)
+        self.interval, self.max_keep_ckpts = interval, max_keep_ckpts
+        self.max_keep_rounds = max_keep_rounds
+
+    def save(self, loop: Any) -> None:
+        runner, state = loop.runner, loop.model.state_dict()
+        if broken := [name for name, value in state.items() if not value.isfinite().all()]:
+            raise InputError(
+                f"{some(broken, 3)} became NaN or infinite by iteration {loop.iter}, and were "
+                "not saved. Lower the learning rate and pass --resume."
+            )
+        if not is_main_process():
+            return
+        checkpoint = {
+            "meta": {
+                "iter": loop.iter,
+                "epoch": 0,
+                "seed": loop.seed,
+                "cfg": runner.cfg.pretty_text,
+                "dataset_meta": loop.data.metainfo,
+                "mmengine_version": mmengine.__version__,
+            },
+            "state_dict": state,
+            "uda": {
+                "config": runner.cfg.to_dict(),
+                "segmentor": loop.model.plain_config,
+                "identity": identity(loop),
+                "curves": loop.curves,
+            },
+        }
+        if loop.iter < loop.phase.stop or runner.param_schedulers:
+            # The next phase restarts the optimizer, so a phase's last checkpoint can be small.
+            checkpoint["optimizer"] = runner.optim_wrapper.state_dict()
+            checkpoint["param_schedulers"] = [s.state_dict() for s in runner.param_schedulers or ()]
+        runner.call_hook("before_save_checkpoint", checkpoint=checkpoint)
+        loop.work_dir.checkpoints.save(
+            checkpoint, ends_warmup=loop.iter == loop.warmup_iters, keep=self.max_keep_ckpts
+        )
+        for number in range(1, loop.phase.round - self.max_keep_rounds + 1):
+            loop.work_dir.round(number).prune()
+
+
+def identity(loop: Any) -> dict[str, Any]:
+    """What the work dir's contents depend on."""
+    return {
+        "classes": [*loop.data.metainfo["classes"]],
+        "target images": loop.data.names,
+        "warmup_iters": loop.warmup_iters,
+        "round_iters": loop.round_iters,
+        "supervised": loop.data.supervised,
+    }
+
+
+def _change(before: Any, now: Any) -> str:
+    if not isinstance(before, list):
+        return f"was {before}, is {now}"
+    parts = {"added": sorted(set(now) - set(before)), "removed": sorted(set(before) - set(now))}
+    return "; ".join(f"{verb} {some(names)}" for verb, names in parts.items() if names) or "reordered"
+
+
+def check_same_run(loop: Any, checkpoint: Checkpoint) -> None:
+    folder = loop.work_dir.folder
+    if "uda" not in checkpoint:
+        raise InputError(f"{folder} is not an adaptation run. Start from its weights with load_from.")
+    before, now = checkpoint["uda"]["identity"], identity(loop)
+    changes = [f"{key} ({_change(before[key], now[key])})" for key in now if before[key] != now[key]]
+    saved = {name: value.shape for name, value in checkpoint["state_dict"].items()}
+    own = {name: value.shape for name, value in loop.model.state_dict().items()}
+    if differing := sorted({name for name, _ in saved.items() ^ own.items()}):
+        changes.append(f"the model ({some(differing, 3)})")
+    if checkpoint["meta"]["iter"] > loop.max_iters:
+        changes.append("rounds (fewer than are done)")
+    if changes:
+        raise InputError(
+            f"Cannot resume {folder}, because these changed: {', '.join(changes)}. "
+            "Undo that, or start anew in another --work-dir."
+        )

@@ -1,0 +1,65 @@
+"""Checks that a run's parts fit together, made before its first step."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mmengine.hooks import CheckpointHook
+
+from ..errors import InputError, some
+from .checkpointing import StageCheckpointHook
+from .labelling import PLDGHook
+from .split import SubdomainSplitHook
+
+
+def _has(loop: Any, kind: type) -> bool:
+    return any(isinstance(hook, kind) for hook in loop.runner.hooks)
+
+
+def check_hooks(loop: Any) -> None:
+    if _has(loop, CheckpointHook) or not _has(loop, StageCheckpointHook):
+        raise InputError(
+            "AdaptationLoop saves its own checkpoints. Set default_hooks.checkpoint to "
+            "dict(_delete_=True, type='StageCheckpointHook')."
+        )
+    if _has(loop, SubdomainSplitHook) and not _has(loop, PLDGHook):
+        raise InputError("SubdomainSplitHook uses PLDGHook's pass. Add that to custom_hooks.")
+    if _has(loop, PLDGHook) and "target" not in loop.data.domains:
+        raise InputError("PLDGHook has nothing to label. Set train_dataloader.dataset.target.")
+
+
+def check_terms(loop: Any) -> None:
+    has_labels = _has(loop, PLDGHook) or loop.data.supervised
+    for kind in {phase.kind for phase in loop.phases if phase.stop > phase.start}:
+        terms = loop.model.terms(kind)
+        if not terms:
+            raise InputError(
+                f"No loss term applies in the {kind} phase. Add one to model.uda. Without source "
+                "data, set load_from and train_cfg.warmup_iters=0."
+            )
+        for name, term in terms.items():
+            lacks = [
+                f"train_dataloader.dataset.{domain}"
+                for domain in term.domains
+                if domain not in loop.data.domains
+            ]
+            lacks += ["PLDGHook"] * (term.needs_pseudo_labels and not has_labels)
+            lacks += ["SubdomainSplitHook"] * (term.needs_split and not _has(loop, SubdomainSplitHook))
+            if lacks:
+                raise InputError(f"model.uda.{name} needs {some(lacks)}. Add that, or set it to None.")
+
+
+def check_classes(loop: Any) -> None:
+    classes = [*loop.data.metainfo.get("classes", ())]
+    if len(classes) != loop.model.num_classes:
+        raise InputError(
+            f"The training data names {len(classes)} classes, and decode_head.num_classes is "
+            f"{loop.model.num_classes}. Make them agree."
+        )
+    if loop.runner.val_loop is not None:
+        scored = [*loop.runner.val_loop.dataloader.dataset.metainfo.get("classes", ())]
+        if scored != classes:
+            raise InputError(
+                f"The validation classes ({some(scored)}) are not the training classes "
+                f"({some(classes)}). Give both datasets the same metainfo."
+            )

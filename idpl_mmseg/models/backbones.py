@@ -1,0 +1,80 @@
+"""Any timm model as a backbone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mmengine.model import BaseModule
+from mmseg.registry import MODELS
+from torch import Tensor, nn
+
+from ..errors import InputError
+
+
+@MODELS.register_module()
+class TimmBackbone(BaseModule):
+    """The feature maps of a timm model, channels first. Weights arrive in `init_weights`.
+
+    Args:
+        model_name: a timm name, such as `convnext_tiny.fb_in1k`.
+        out_indices: which of its feature maps to give. By default, the last four.
+        in_channels: the images' bands. timm adapts the first layer's weights to them.
+        norm_eval: freeze the statistics of batch normalisation.
+        kwargs: passed to `timm.create_model`.
+    """
+
+    def __init__(
+        self,
+        model_name: str,
+        out_indices: Sequence[int] | None = None,
+        in_channels: int = 3,
+        norm_eval: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__()
+        self.model_name, self.norm_eval = model_name, norm_eval
+        self.options = {"features_only": True, "in_chans": in_channels, **kwargs}
+        try:
+            if out_indices is None:
+                available = len(self._create().feature_info.info)
+                out_indices = range(available)[-4:]
+            self.options["out_indices"] = tuple(out_indices)
+            self.model = self._create()
+        except (RuntimeError, TypeError) as error:
+            raise InputError(
+                f"timm cannot give feature maps of {model_name}: {error} "
+                "See timm.list_models() for names."
+            ) from error
+
+    def _create(self, **options: Any) -> Any:
+        import timm  # noqa: PLC0415  (it takes a second, which other backbones need not pay)
+
+        return timm.create_model(self.model_name, **self.options, **options)
+
+    def load_pretrained(self, weights: str | Path | None) -> None:
+        """Load a file or URL, or by default the weights that timm has for this name."""
+        source = {"url": weights, "hf_hub_id": None} if "://" in str(weights) else {"file": weights}
+        try:
+            loaded = self._create(pretrained=True, pretrained_cfg_overlay=weights and source)
+        except (RuntimeError, OSError) as error:
+            raise InputError(
+                f"Could not load {weights or 'the weights'} for {self.model_name}: {error} "
+                "Check the name and the network, or set model.pretrained to a file."
+            ) from error
+        self.model.load_state_dict(loaded.state_dict())
+
+    def train(self, mode: bool = True) -> TimmBackbone:
+        super().train(mode)
+        if self.norm_eval:
+            for module in self.modules():
+                if isinstance(module, nn.modules.batchnorm._BatchNorm):
+                    module.eval()
+        return self
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        features: list[Tensor] = self.model(images)
+        if getattr(self.model, "output_fmt", None) == "NHWC":
+            return [feature.permute(0, 3, 1, 2) for feature in features]
+        return features

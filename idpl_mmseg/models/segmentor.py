@@ -1,0 +1,200 @@
+"""The segmentor that adapts."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from mmengine.config import ConfigDict
+from mmengine.structures import PixelData
+from mmseg.models import EncoderDecoder, SegDataPreProcessor
+from mmseg.registry import MODELS
+from mmseg.structures import SegDataSample
+from torch import Tensor, nn
+
+from ..core import IGNORE
+from ..core.jitter import colour_jitter
+from ..datasets import Batch, Crops
+from ..errors import InputError, check_number
+from . import adversarial  # noqa: F401  (registers the terms named below)
+from .assembly import blank_images, complete
+from .head_losses import heads_of, take_class_weights
+from .inference import logit_strips, original_size_strips
+from .step import Step, View
+from .teacher import Teacher
+from .terms import Term
+from .weights import load_backbone, take_source
+
+IDPL_TERMS = {
+    "source": {"type": "SourceLoss"},
+    "pseudo": {"type": "PseudoLabelLoss"},
+    "subdomain": {
+        "type": "SubdomainAdversarialLoss",
+        "weight": 0.01,
+        "discriminator": {"type": "SelfAttentionDiscriminator"},
+    },
+}
+_LARGE_IMAGE = 2**23
+
+
+@MODELS.register_module()
+class UDASegmentor(EncoderDecoder):
+    """An MMSeg `EncoderDecoder`, under its own keys, and the loss terms that adapt it.
+
+    It predicts as the plain segmentor does. Its state has the plain one's keys, and ours under
+    `uda.`.
+
+    Args:
+        uda: the loss terms' configs by name. None, or a weight of 0, removes one.
+        jitter: the strength of colour jitter on training crops.
+        noise: the most Gaussian noise to add to them, in grey levels.
+        teacher_decay: that of the averaged teacher, which exists if a term needs it.
+        pretrained: the backbone's weights: a file, a URL, a huggingface.co name or "auto".
+    """
+
+    def __init__(
+        self,
+        uda: Mapping[str, Mapping[str, Any] | None] = IDPL_TERMS,
+        jitter: float = 0.0,
+        noise: float = 0.0,
+        teacher_decay: float = 0.99,
+        pretrained: str | None = None,
+        **segmentor: Any,
+    ) -> None:
+        check_number("model.jitter", jitter, 0, 1)
+        check_number("model.noise", noise)
+        segmentor = copy.deepcopy(segmentor)
+        weights = take_source(segmentor.get("backbone", {}), pretrained)
+        config = complete(segmentor)
+        super().__init__(**ConfigDict(copy.deepcopy(config)))
+        self.plain_config = {"type": "EncoderDecoder", **config}
+        self.pretrained, self.jitter, self.noise = weights, jitter, noise
+        weights_by_head = [take_class_weights(head, self.num_classes) for head in heads_of(self)]
+        self.class_weight = weights_by_head[0]
+
+        terms = {name: MODELS.build(dict(term)) for name, term in uda.items() if term}
+        probe = self._dry_pass(blank_images(config))
+        self.uda = nn.ModuleDict({name: term for name, term in terms.items() if term.weight})
+        # The segmentor's own start must not depend on which terms it is given.
+        with torch.random.fork_rng(devices=[]):
+            for term in self.uda.values():
+                term.build(probe)  # type: ignore[operator]
+            if any(term.needs_teacher for term in self.uda.values()):
+                twin = EncoderDecoder(**ConfigDict(copy.deepcopy(config)))
+                self.uda["teacher"] = Teacher(twin, teacher_decay)
+
+    @torch.no_grad()
+    def _dry_pass(self, images: Tensor) -> View:
+        if not isinstance(self.data_preprocessor, SegDataPreProcessor):
+            raise InputError("UDASegmentor needs a SegDataPreProcessor as its data_preprocessor.")
+        labels = torch.full_like(images[:, 0], IGNORE, dtype=torch.long)
+        self.eval()
+        try:
+            inputs = self.normalise(images, labels > 0)
+            probe = View(self, images, labels, labels > 0, self.extract_feat(inputs))
+            _ = probe.logits
+        except (RuntimeError, AssertionError, AttributeError, IndexError, TypeError) as error:
+            raise InputError(
+                f"The segmentor fails on a blank {(*images.shape[1:],)} crop: {error}. Check that "
+                "its parts fit together. Set in_channels=None in the neck or head to have it found."
+            ) from error
+        self.train()
+        return probe
+
+    def init_weights(self) -> None:
+        if self.pretrained and not self.is_init:
+            load_backbone(self.backbone, self.pretrained)
+        super().init_weights()
+
+    def terms(self, phase: str) -> dict[str, Term]:
+        """The loss terms that apply in a phase."""
+        return {n: t for n, t in self.uda.items() if isinstance(t, Term) and phase in t.phases}
+
+    def normalise(self, images: Tensor, valid: Tensor | None = None) -> Tensor:
+        """What the data preprocessor does, for a whole batch of float images at once."""
+        preprocessor = self.data_preprocessor
+        if preprocessor.channel_conversion and images.shape[1] == 3:
+            images = images.flip(1)
+        if preprocessor._enable_normalize:
+            images = (images - preprocessor.mean) / preprocessor.std
+        if valid is not None:
+            images = images.where(valid[:, None], preprocessor.pad_val)
+        return images.contiguous(memory_format=torch.channels_last)
+
+    def views(self, batches: Sequence[Crops]) -> list[View]:
+        """Jitter each batch of crops and extract its features, in one pass where that is safe."""
+        device = self.data_preprocessor.device
+        moved = [Crops(*(part.to(device, non_blocking=True) for part in crops)) for crops in batches]
+        images = [crops.images.float() for crops in moved]
+        augment = self.jitter or self.noise
+        inputs = [
+            self.normalise(colour_jitter(x, self.jitter, self.noise) if augment else x, crops.valid)
+            for x, crops in zip(images, moved, strict=True)
+        ]
+        if len(inputs) > 1 and len({x.shape[1:] for x in inputs}) == 1 and self._is_per_sample():
+            sizes = [len(x) for x in inputs]
+            joint = self.extract_feat(torch.cat(inputs))
+            features = [*zip(*(_split(feature, sizes) for feature in joint), strict=True)]
+        else:
+            features = [self.extract_feat(x) for x in inputs]
+        return [
+            View(self, x, crops.labels.long(), crops.valid, [*maps])
+            for x, crops, maps in zip(images, moved, features, strict=True)
+        ]
+
+    def _is_per_sample(self) -> bool:
+        """Live batch normalisation would mix the domains' statistics in a shared pass."""
+        extractor = [*self.backbone.modules(), *(self.neck.modules() if self.with_neck else ())]
+        return not any(isinstance(m, nn.modules.batchnorm._BatchNorm) and m.training for m in extractor)
+
+    def adaptation_losses(self, batch: Batch, phase: str) -> dict[str, Tensor]:
+        """Every term's outputs, as `term.output`. Those whose output starts with `loss` train."""
+        views = self.views([*batch.crops.values()])
+        step = Step(self, dict(zip(batch.crops, views, strict=True)), batch.is_split)
+        outputs = {}
+        for name, term in self.terms(phase).items():
+            result = term(step)
+            named = {"loss": result} if isinstance(result, Tensor) else result
+            outputs |= {f"{name}.{key}": value for key, value in named.items()}
+        return outputs
+
+    def forward(
+        self, inputs: Any, data_samples: Any = None, mode: str = "tensor", phase: str = "round"
+    ) -> Any:
+        """MMSeg's three modes, and "adapt", which takes a `Batch`."""
+        if mode == "adapt":
+            return self.adaptation_losses(inputs, phase)
+        return super().forward(inputs, data_samples, mode)
+
+    def slide_inference(self, inputs: Tensor, batch_img_metas: list[dict[str, Any]]) -> Tensor:
+        # MMSeg pads every window's logits to the whole image, which is quadratic in its area.
+        return torch.cat([*logit_strips(self, inputs)], dim=2)
+
+    def predict(self, inputs: Tensor, data_samples: list[SegDataSample] | None = None) -> Any:
+        """As MMSeg's, except that an image of over 8 megapixels gets no `seg_logits`."""
+        if not data_samples or not all(map(_is_large, data_samples)):
+            return super().predict(inputs, data_samples)
+        for image, sample in zip(inputs, data_samples, strict=True):
+            strips = original_size_strips(self, image, sample.metainfo)
+            sample.pred_sem_seg = PixelData(data=torch.cat([*map(self.decide, strips)], dim=1))
+        return data_samples
+
+    def decide(self, logits: Tensor) -> Tensor:
+        """N×H×W uint8 classes from N×C×H×W logits, by MMSeg's rule."""
+        if self.out_channels == 1:
+            return (logits[:, 0].sigmoid() > self.decode_head.threshold).byte()
+        return logits.max(1).indices.byte()
+
+
+def _split(feature: Any, sizes: list[int]) -> Any:
+    if isinstance(feature, Tensor):
+        return feature.split(sizes)
+    return [*zip(*(_split(part, sizes) for part in feature), strict=True)]
+
+
+def _is_large(sample: SegDataSample) -> bool:
+    height, width = sample.ori_shape[:2]
+    # Test-time augmentation, known by its `flip` key, merges whole logits.
+    return bool(height * width > _LARGE_IMAGE) and "flip" not in sample

@@ -18,10 +18,20 @@ def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     return (values * mask).sum() / mask.sum().clamp(min=1e-12)
 
 
-def cross_entropy(log_probs: Tensor, labels: Tensor, class_weight: Tensor | None = None) -> Tensor:
+def cross_entropy(
+    log_probs: Tensor,
+    labels: Tensor,
+    class_weight: Tensor | None = None,
+    pixel_weight: Tensor | None = None,
+) -> Tensor:
+    """Class weights shift the mean between classes. Pixel weights scale the loss itself."""
     kept = labels != IGNORE
     per_pixel = F.nll_loss(log_probs, labels, ignore_index=IGNORE, reduction="none")
-    return masked_mean(per_pixel, kept if class_weight is None else class_weight[labels * kept] * kept)
+    if pixel_weight is not None:
+        per_pixel = per_pixel * pixel_weight
+    if class_weight is None:
+        return masked_mean(per_pixel, kept)
+    return masked_mean(per_pixel, class_weight[labels * kept] * kept)
 
 
 def soft_cross_entropy(log_probs: Tensor, probs: Tensor, mask: Tensor) -> Tensor:

@@ -81,4 +81,6 @@ class DynamicThresholds:
         if logits.ndim != 4 or class_logits(logits).shape[1] != num_classes:
             raise InputError(f"Got logits of shape {(*logits.shape,)}. Give N×{num_classes}×H×W.")
         tops = map(top_class, logits)
-        return torch.stack([keep_confident(t, self.update(histogram(t, num_classes))) for t in tops])
+        return torch.stack(
+            [keep_confident(t, self.update(histogram(t, num_classes))) for t in tops]
+        )

@@ -193,7 +193,9 @@ class PhaseBatches(Dataset[Batch]):
         np.random.seed(seed)
         random.seed(seed)
         dataset = self.data.domains[domain]
-        if domain == "source" or (self.data.supervised and "seg_map_path" in dataset.get_data_info(index)):
+        if domain == "source" or (
+            self.data.supervised and "seg_map_path" in dataset.get_data_info(index)
+        ):
             sample: Sample = dataset[index]
             return sample
         return self._unlabelled(index)
@@ -202,7 +204,9 @@ class PhaseBatches(Dataset[Batch]):
         load, *steps = [s for s in self.data.target.pipeline.transforms if not _loads_labels(s)]
         sample: Sample = load(self.data.target_image(index))
         if self.store:
-            labels = resize_labels(self.store.read_labels(self.data.names[index]), sample["ori_shape"])
+            labels = resize_labels(
+                self.store.read_labels(self.data.names[index]), sample["ori_shape"]
+            )
             sample |= {"gt_seg_map": labels, "seg_fields": ["gt_seg_map"]}
         for step in steps:
             sample = step(sample)

@@ -35,7 +35,9 @@ class _StreetDataset(FolderDataset):
         super().__init__(**kwargs)
         classes = self.metainfo["classes"]
         self._lookup = np.full(2**16, IGNORE, np.uint8)
-        self._lookup[[self.IDS[CITYSCAPES_CLASSES.index(name)] for name in classes]] = range(len(classes))
+        self._lookup[[self.IDS[CITYSCAPES_CLASSES.index(name)] for name in classes]] = range(
+            len(classes)
+        )
 
     def read_labels(self, path: str) -> np.ndarray:
         pixels = read_raster(path).pixels

@@ -105,7 +105,11 @@ class FolderDataset(BaseSegDataset):
         images, labels = self.data_prefix["img_path"], self.data_prefix.get("seg_map_path")
         pairs = find_pairs(images, labels, self.img_suffix, self.seg_map_suffix)
         unpaired = [file for file, mask in pairs.items() if mask is None]
-        if labels is not None and unpaired and (len(unpaired) == len(pairs) or not self.partly_labelled):
+        if (
+            labels is not None
+            and unpaired
+            and (len(unpaired) == len(pairs) or not self.partly_labelled)
+        ):
             raise InputError(
                 f"{labels}: has no mask for {some(unpaired)}. Add them, named like their "
                 "images, or remove those images."
@@ -145,7 +149,9 @@ class FolderDataset(BaseSegDataset):
     def load_labels(self, sample: Sample) -> Sample:
         if "seg_map_path" not in sample:
             raise InputError(f"{sample['img_path']} has no mask. Set data_prefix.seg_map_path.")
-        labels, _ = self._cached(sample["seg_map_path"], lambda path: (self.read_labels(path), None))
+        labels, _ = self._cached(
+            sample["seg_map_path"], lambda path: (self.read_labels(path), None)
+        )
         return sample | dict(gt_seg_map=self.fit_labels(labels, sample), seg_fields=["gt_seg_map"])
 
     def read_labels(self, path: str) -> np.ndarray:

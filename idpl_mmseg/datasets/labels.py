@@ -120,7 +120,9 @@ class LabelEncoding:
         return lookup[mask.codes]
 
 
-def align(labels: np.ndarray, shape: Sequence[int], orientation: int, path: str | Path) -> np.ndarray:
+def align(
+    labels: np.ndarray, shape: Sequence[int], orientation: int, path: str | Path
+) -> np.ndarray:
     """Fit a mask to its upright image, whose file had this EXIF `orientation`.
 
     A mask is taken to be drawn on the image as viewers show it, unless only the stored shape fits.

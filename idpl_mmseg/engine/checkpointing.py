@@ -83,15 +83,21 @@ def _change(before: Any, now: Any) -> str:
     if not isinstance(before, list):
         return f"was {before}, is {now}"
     parts = {"added": sorted(set(now) - set(before)), "removed": sorted(set(before) - set(now))}
-    return "; ".join(f"{verb} {some(names)}" for verb, names in parts.items() if names) or "reordered"
+    return (
+        "; ".join(f"{verb} {some(names)}" for verb, names in parts.items() if names) or "reordered"
+    )
 
 
 def check_same_run(loop: Any, checkpoint: Checkpoint) -> None:
     folder = loop.work_dir.folder
     if "uda" not in checkpoint:
-        raise InputError(f"{folder} is not an adaptation run. Start from its weights with load_from.")
+        raise InputError(
+            f"{folder} is not an adaptation run. Start from its weights with load_from."
+        )
     before, now = checkpoint["uda"]["identity"], identity(loop)
-    changes = [f"{key} ({_change(before[key], now[key])})" for key in now if before[key] != now[key]]
+    changes = [
+        f"{key} ({_change(before[key], now[key])})" for key in now if before[key] != now[key]
+    ]
     saved = {name: value.shape for name, value in checkpoint["state_dict"].items()}
     own = {name: value.shape for name, value in loop.model.state_dict().items()}
     if differing := sorted({name for name, _ in saved.items() ^ own.items()}):

@@ -33,13 +33,18 @@ def say(text: str) -> None:
 
 def score_table(stages: Sequence[Mapping[str, Any]]) -> str:
     """One row per class and per mean, one column per stage, and the change from first to last."""
-    table = PrettyTable(header=False, align="r")
+    table = PrettyTable()
     table.set_style(TableStyle.PLAIN_COLUMNS)
+    table.header = False
     table.right_padding_width = 2
     has_change = len(stages) > 1
     table.add_row(["IoU", *(stage["name"] for stage in stages), *["change"] * has_change])
-    rows = [(name, [(s["IoU"] or {}).get(name) for s in stages]) for name in stages[-1]["IoU"] or ()]
-    rows += [(name, [s.get(name) for s in stages]) for name in stages[-1] if name.startswith("mIoU")]
+    rows = [
+        (name, [(s["IoU"] or {}).get(name) for s in stages]) for name in stages[-1]["IoU"] or ()
+    ]
+    rows += [
+        (name, [s.get(name) for s in stages]) for name in stages[-1] if name.startswith("mIoU")
+    ]
     for name, values in rows:
         cells = ["-" if value is None else f"{value:.1f}" for value in values]
         change = "-" if None in (values[0], values[-1]) else f"{values[-1] - values[0]:+.1f}"

@@ -72,7 +72,10 @@ class _LabelWriter:
             before = self.round.previous.read_labels(name)
             if before.shape == labels.shape:
                 overlap = (before != IGNORE) & (labels != IGNORE)
-                both, same = np.count_nonzero(overlap), np.count_nonzero(overlap & (before == labels))
+                both, same = (
+                    np.count_nonzero(overlap),
+                    np.count_nonzero(overlap & (before == labels)),
+                )
         return np.array([*kept.tolist(), both, same])
 
     def submit(self, name: str, labels: Tensor) -> None:
@@ -123,7 +126,10 @@ class PLDGHook(Hook):
         previewed = evenly_spaced(len(data.names), self.rule.preview)
         others = sorted(set(range(len(data.names))) - set(previewed))
         title = f"round{round.number} labels"
-        with ExitStack() as stack, progress(title, len(previewed) + len(data.names), "image") as bar:
+        with (
+            ExitStack() as stack,
+            progress(title, len(previewed) + len(data.names), "image") as bar,
+        ):
             kept = self._preview(previewed, bar)
             again = self.target.predict(previewed, stack) if kept is None else kept
             own = heapq.merge(again, self.target.predict(others, stack), key=lambda p: p.image)
@@ -149,9 +155,13 @@ class PLDGHook(Hook):
         self, own: Iterable[Prediction], data: Any, round: Round, writer: _LabelWriter, bar: Any
     ) -> None:
         names, classes = data.names, data.metainfo["classes"]
-        pixels, confidence, thresholds = torch.zeros(3, len(names), len(classes), dtype=torch.float64)
+        pixels, confidence, thresholds = torch.zeros(
+            3, len(names), len(classes), dtype=torch.float64
+        )
         entropies, values = torch.zeros(len(names), dtype=torch.float64), bin_values(len(classes))
-        for index, counts, entropy, prediction in _in_order(own, range(len(names)), self.batch_size):
+        for index, counts, entropy, prediction in _in_order(
+            own, range(len(names)), self.batch_size
+        ):
             thresholds[index] = self.rule.step(counts)
             pixels[index], entropies[index] = counts.sum(1), entropy
             confidence[index] = counts.double() @ values / pixels[index]

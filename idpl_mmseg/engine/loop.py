@@ -75,7 +75,9 @@ class AdaptationLoop(BaseLoop):
         self.warmup_iters, self.round_iters = warmup_iters, round_iters
         self.phases = plan(warmup_iters, rounds, round_iters, round_rates, align_share, align_rate)
         self.phase, self.iter, self.max_iters = self.phases[0], 0, self.phases[-1].stop
-        self.model: UDASegmentor = runner.model.module if is_model_wrapper(runner.model) else runner.model
+        self.model: UDASegmentor = (
+            runner.model.module if is_model_wrapper(runner.model) else runner.model
+        )
         if not isinstance(self.model, UDASegmentor):
             raise InputError("AdaptationLoop trains a UDASegmentor. Set model.type to that.")
         self.device: torch.device = self.model.data_preprocessor.device
@@ -170,17 +172,23 @@ class AdaptationLoop(BaseLoop):
             self.model.load_state_dict(checkpoint.pop("state_dict"))
             self.iter, seeds = checkpoint["meta"]["iter"], [checkpoint["meta"]["seed"]]
             self.curves, resumed = checkpoint["uda"]["curves"], checkpoint
-            schedulers = zip(runner.param_schedulers or (), checkpoint.get("param_schedulers", ()), strict=False)
+            schedulers = zip(
+                runner.param_schedulers or (), checkpoint.get("param_schedulers", ()), strict=False
+            )
             for scheduler, state in schedulers:
                 scheduler.load_state_dict(state)
-                for group, rate in zip(runner.optim_wrapper.param_groups, scheduler.get_last_value(), strict=True):
+                for group, rate in zip(
+                    runner.optim_wrapper.param_groups, scheduler.get_last_value(), strict=True
+                ):
                     group[scheduler.param_name] = rate
             say(f"Resuming from {latest}")
         elif runner._load_from:
             load_segmentor(self.model, runner._load_from, whole=not self.warmup_iters)
         broadcast_object_list(seeds)
         self.seed = int(seeds[0])
-        for term in {term for phase in self.phases for term in self.model.terms(phase.kind).values()}:
+        for term in {
+            term for phase in self.phases for term in self.model.terms(phase.kind).values()
+        }:
             term.prepare(self.data)
         say(f"Training on {self.device.type} in {str(self.dtype).removeprefix('torch.')}")
         return resumed
@@ -218,7 +226,9 @@ class AdaptationLoop(BaseLoop):
         store = self.work_dir.round(self.phase.round)
         size = self.model.data_preprocessor.size or (1, 1)
         labels = store if store.is_complete else None
-        return PhaseBatches(self.data, self.phase, counts, size, self.seed, labels, rank, world_size)
+        return PhaseBatches(
+            self.data, self.phase, counts, size, self.seed, labels, rank, world_size
+        )
 
     def run_iter(self, batch: Batch) -> int:
         """One step. Returns the number of a signal that asks to stop, or 0."""
@@ -305,7 +315,10 @@ class AdaptationLoop(BaseLoop):
         if scores["mIoU"] is not None:
             say(f"{name}: mIoU {scores['mIoU']:.1f}")
         if is_main_process():
-            stage, store = {"name": name, "iteration": self.iter}, self.work_dir.round(self.phase.round)
+            stage, store = (
+                {"name": name, "iteration": self.iter},
+                self.work_dir.round(self.phase.round),
+            )
             began = self.phase.start if self.phase.round else 0
             curves = [point for point in self.curves if point["iteration"] > began]
             labels = store.read_meta() if store.is_complete else None

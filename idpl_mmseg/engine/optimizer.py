@@ -31,7 +31,9 @@ def _merge_alike(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """MMEngine makes a group of each parameter, which leaves a fused optimizer nothing to fuse."""
     merged: dict[str, dict[str, Any]] = {}
     for group in groups:
-        settings = {key: value for key, value in group.items() if key not in {"params", "param_names"}}
+        settings = {
+            key: value for key, value in group.items() if key not in {"params", "param_names"}
+        }
         merged.setdefault(repr(settings), {**settings, "params": []})["params"] += group["params"]
     return [*merged.values()]
 
@@ -67,7 +69,9 @@ class AdaptationOptimWrapper(OptimWrapper):
     def step(self, **kwargs: Any) -> None:
         if self.clip_grad_kwargs:
             self.scaler.unscale_(self.optimizer)
-            learning = [p for g in self.optimizer.param_groups for p in g["params"] if p.grad is not None]
+            learning = [
+                p for g in self.optimizer.param_groups for p in g["params"] if p.grad is not None
+            ]
             for is_apart in (False, True):
                 if side := [p for p in learning if (p in self._apart) == is_apart]:
                     self.clip_func(side, **self.clip_grad_kwargs)

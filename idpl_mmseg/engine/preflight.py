@@ -44,9 +44,13 @@ def check_terms(loop: Any) -> None:
                 if domain not in loop.data.domains
             ]
             lacks += ["PLDGHook"] * (term.needs_pseudo_labels and not has_labels)
-            lacks += ["SubdomainSplitHook"] * (term.needs_split and not _has(loop, SubdomainSplitHook))
+            lacks += ["SubdomainSplitHook"] * (
+                term.needs_split and not _has(loop, SubdomainSplitHook)
+            )
             if lacks:
-                raise InputError(f"model.uda.{name} needs {some(lacks)}. Add that, or set it to None.")
+                raise InputError(
+                    f"model.uda.{name} needs {some(lacks)}. Add that, or set it to None."
+                )
 
 
 def check_classes(loop: Any) -> None:

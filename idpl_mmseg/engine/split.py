@@ -33,7 +33,9 @@ class InstanceScore:
     def __call__(self, instances: Instances) -> tuple[Tensor, Tensor]:
         """Each image's score, higher for easier, and a second score that breaks ties."""
         confidence = instances.confidence_of_large(self.min_area)
-        return confidence_coefficients(confidence, self.per_class), confidence.nanmean(1).nan_to_num()
+        return confidence_coefficients(confidence, self.per_class), confidence.nanmean(
+            1
+        ).nan_to_num()
 
 
 @TASK_UTILS.register_module()
@@ -69,7 +71,9 @@ class SubdomainSplitHook(Hook):
     @master_only
     def before_round(self, runner: Runner, round: Round) -> None:
         if round.instances is None:
-            raise InputError("SubdomainSplitHook ran before PLDGHook. Leave their priorities alone.")
+            raise InputError(
+                "SubdomainSplitHook ran before PLDGHook. Leave their priorities alone."
+            )
         scores, tie_break = self.score(round.instances)
         easy = easy_images(scores, tie_break, self.easy_share)
         round.store.write_subdomains(runner.train_loop.data.names, scores.tolist(), easy.tolist())

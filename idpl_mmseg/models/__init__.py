@@ -1,6 +1,8 @@
 """`UDASegmentor` and the parts that a method is made of."""
 
+from .adversarial import DomainAdversarialLoss, SubdomainAdversarialLoss
 from .backbones import TimmBackbone
+from .consistency import ConsistencyLoss
 from .deeplabv2 import DeepLabV2Head
 from .discriminators import OutputDiscriminator, SelfAttentionDiscriminator
 from .segmentor import UDASegmentor
@@ -8,7 +10,10 @@ from .step import Step, View
 from .terms import Term
 
 __all__ = [
+    "ConsistencyLoss",
     "DeepLabV2Head",
+    "DomainAdversarialLoss",
+    "SubdomainAdversarialLoss",
     "OutputDiscriminator",
     "SelfAttentionDiscriminator",
     "Step",

@@ -46,7 +46,10 @@ class _AdversarialLoss(Term):
         fooling: Verdict = functional_call(self.discriminator, frozen, other)
         shared = shared_heads(real, fake)
         with torch.no_grad():
-            correct = (real.per_head(real.logits > self._boundary) + fake.per_head(fake.logits <= self._boundary)) / 2
+            correct = (
+                real.per_head(real.logits > self._boundary)
+                + fake.per_head(fake.logits <= self._boundary)
+            ) / 2
         return {
             "loss_discriminator": discriminator_loss(real, fake, self.criterion),
             "loss_fool": self.weight * fooling.loss(1, shared, self.criterion),
@@ -69,7 +72,9 @@ class SubdomainAdversarialLoss(_AdversarialLoss):
     def forward(self, step: Step) -> dict[str, Tensor]:
         if not step.is_split:
             return {}
-        easy, hard = zip(*(part.chunk(2) for part in self.discriminator.read(step.target)), strict=True)
+        easy, hard = zip(
+            *(part.chunk(2) for part in self.discriminator.read(step.target)), strict=True
+        )
         return self.confront(easy, hard)
 
 

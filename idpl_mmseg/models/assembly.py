@@ -53,7 +53,9 @@ def fill_in_channels(config: dict[str, Any]) -> None:
     widths = _widths(features)
     for head in open_heads:
         index = head.get("in_index", -1)
-        head["in_channels"] = widths[index] if isinstance(index, int) else [widths[i] for i in index]
+        head["in_channels"] = (
+            widths[index] if isinstance(index, int) else [widths[i] for i in index]
+        )
 
 
 def complete(config: dict[str, Any]) -> dict[str, Any]:

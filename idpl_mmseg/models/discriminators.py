@@ -12,8 +12,9 @@ from torch.nn import functional as F
 from ..core.adversarial import Verdict
 from ..core.attention import ClassHeads, class_masks
 from ..core.confidence import normalised_entropy
+from ..core.resampling import full_precision, resize
 from ..errors import InputError, check_choice, check_count
-from .step import View, resize
+from .step import View
 
 Evidence = tuple[Tensor, ...]
 """A discriminator's arguments, each with the crops on its first axis."""
@@ -88,8 +89,10 @@ class SelfAttentionDiscriminator(Discriminator):
         z = F.leaky_relu(self.mix(F.leaky_relu(z, 0.2)), 0.2)
         if self.kind == "global":
             masks = masks.sum(1, keepdim=True)
-        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
-            verdict: Verdict = self.heads(z.float().flatten(2), masks.flatten(2), entropy.flatten(1))
+        with full_precision():
+            verdict: Verdict = self.heads(
+                z.float().flatten(2), masks.flatten(2), entropy.flatten(1)
+            )
         return verdict
 
 

@@ -65,7 +65,7 @@ def _head_loss(head: Any, view: View, class_weight: Tensor | None) -> Tensor:
         logits = view.enlarge(class_logits(head(view.features).float()), head.align_corners)
         log_probs = logits.log_softmax(1)
     total: Tensor = sum(
-        loss.loss_weight * cross_entropy(log_probs, view.labels, class_weight)
+        loss.loss_weight * cross_entropy(log_probs, view.labels, class_weight, view.weights)
         if _is_cross_entropy(loss, head)
         else _loss_on_kept_pixels(loss, logits[:, -head.out_channels :], view.labels)
         for loss in as_list(head.loss_decode)

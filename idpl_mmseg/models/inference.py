@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .step import resize
+from ..core.resampling import resize
 
 Strips = Iterable[Tensor]
 """Logits from top to bottom, as N×C×rows×W blocks."""
@@ -39,7 +39,9 @@ def logit_strips(model: Any, images: Tensor) -> Iterator[Tensor]:
     for top, next_top in zip(tops, [*tops[1:], height], strict=True):
         for left in _starts(width, wide, across):
             columns = slice(left, left + wide)
-            band[:, :-1, :, columns] += _window_logits(model, images[..., top : top + tall, columns])
+            band[:, :-1, :, columns] += _window_logits(
+                model, images[..., top : top + tall, columns]
+            )
             band[:, -1, :, columns] += 1
         done = next_top - top
         yield band[:, :-1, :done] / band[:, -1:, :done]
@@ -74,7 +76,9 @@ def resized(
         for block in torch.arange(done, ready).split(max(1, _STRIP_PIXELS // size[1])):
             if len(block):
                 weight = position[block].frac().to(held)[:, None]
-                mixed = held[:, :, above[block] - first].lerp(held[:, :, below[block] - first], weight)
+                mixed = held[:, :, above[block] - first].lerp(
+                    held[:, :, below[block] - first], weight
+                )
                 yield resize(mixed, (len(block), size[1]), align_corners)
         done, previous = ready, strip[:, :, -1:]
 

@@ -15,11 +15,11 @@ from mmseg.structures import SegDataSample
 from torch import Tensor, nn
 
 from ..core import IGNORE
-from ..core.jitter import colour_jitter
+from ..core.jitter import Jitter
 from ..datasets import Batch, Crops
-from ..errors import InputError, check_number
-from . import adversarial  # noqa: F401  (registers the terms named below)
+from ..errors import InputError
 from .assembly import blank_images, complete
+from .fast_conv import speed_up_convolutions
 from .head_losses import heads_of, take_class_weights
 from .inference import logit_strips, original_size_strips
 from .step import Step, View
@@ -50,6 +50,7 @@ class UDASegmentor(EncoderDecoder):
         uda: the loss terms' configs by name. None, or a weight of 0, removes one.
         jitter: the strength of colour jitter on training crops.
         noise: the most Gaussian noise to add to them, in grey levels.
+        blur: the widest Gaussian blur to give half of the batches, as σ in pixels.
         teacher_decay: that of the averaged teacher, which exists if a term needs it.
         pretrained: the backbone's weights: a file, a URL, a huggingface.co name or "auto".
     """
@@ -59,18 +60,18 @@ class UDASegmentor(EncoderDecoder):
         uda: Mapping[str, Mapping[str, Any] | None] = IDPL_TERMS,
         jitter: float = 0.0,
         noise: float = 0.0,
+        blur: float = 0.0,
         teacher_decay: float = 0.99,
         pretrained: str | None = None,
         **segmentor: Any,
     ) -> None:
-        check_number("model.jitter", jitter, 0, 1)
-        check_number("model.noise", noise)
         segmentor = copy.deepcopy(segmentor)
         weights = take_source(segmentor.get("backbone", {}), pretrained)
         config = complete(segmentor)
         super().__init__(**ConfigDict(copy.deepcopy(config)))
+        speed_up_convolutions(self.backbone)
         self.plain_config = {"type": "EncoderDecoder", **config}
-        self.pretrained, self.jitter, self.noise = weights, jitter, noise
+        self.pretrained, self.jitter = weights, Jitter(jitter, noise, blur)
         weights_by_head = [take_class_weights(head, self.num_classes) for head in heads_of(self)]
         self.class_weight = weights_by_head[0]
 
@@ -123,38 +124,37 @@ class UDASegmentor(EncoderDecoder):
             images = images.where(valid[:, None], preprocessor.pad_val)
         return images.contiguous(memory_format=torch.channels_last)
 
-    def views(self, batches: Sequence[Crops]) -> list[View]:
-        """Jitter each batch of crops and extract its features, in one pass where that is safe."""
-        device = self.data_preprocessor.device
-        moved = [Crops(*(part.to(device, non_blocking=True) for part in crops)) for crops in batches]
-        images = [crops.images.float() for crops in moved]
-        augment = self.jitter or self.noise
-        inputs = [
-            self.normalise(colour_jitter(x, self.jitter, self.noise) if augment else x, crops.valid)
-            for x, crops in zip(images, moved, strict=True)
-        ]
+    def look(self, views: Sequence[View]) -> None:
+        """Jitter the views' crops and extract their features, in one pass where that is safe."""
+        inputs = [self.normalise(self.jitter(view.images), view.valid) for view in views]
         if len(inputs) > 1 and len({x.shape[1:] for x in inputs}) == 1 and self._is_per_sample():
             sizes = [len(x) for x in inputs]
             joint = self.extract_feat(torch.cat(inputs))
             features = [*zip(*(_split(feature, sizes) for feature in joint), strict=True)]
         else:
             features = [self.extract_feat(x) for x in inputs]
-        return [
-            View(self, x, crops.labels.long(), crops.valid, [*maps])
-            for x, crops, maps in zip(images, moved, features, strict=True)
-        ]
+        for view, maps in zip(views, features, strict=True):
+            view.features = [*maps]
+
+    def _view(self, crops: Crops) -> View:
+        device = self.data_preprocessor.device
+        images, labels, valid = (part.to(device, non_blocking=True) for part in crops)
+        return View(self, images.float(), labels.long(), valid)
 
     def _is_per_sample(self) -> bool:
         """Live batch normalisation would mix the domains' statistics in a shared pass."""
         extractor = [*self.backbone.modules(), *(self.neck.modules() if self.with_neck else ())]
-        return not any(isinstance(m, nn.modules.batchnorm._BatchNorm) and m.training for m in extractor)
+        return not any(
+            isinstance(m, nn.modules.batchnorm._BatchNorm) and m.training for m in extractor
+        )
 
     def adaptation_losses(self, batch: Batch, phase: str) -> dict[str, Tensor]:
         """Every term's outputs, as `term.output`. Those whose output starts with `loss` train."""
-        views = self.views([*batch.crops.values()])
-        step = Step(self, dict(zip(batch.crops, views, strict=True)), batch.is_split)
+        views = {domain: self._view(crops) for domain, crops in batch.crops.items()}
+        step, terms = Step(self, views, batch.is_split), self.terms(phase)
+        self.look([*dict.fromkeys(view for term in terms.values() for view in term.views(step))])
         outputs = {}
-        for name, term in self.terms(phase).items():
+        for name, term in terms.items():
             result = term(step)
             named = {"loss": result} if isinstance(result, Tensor) else result
             outputs |= {f"{name}.{key}": value for key, value in named.items()}

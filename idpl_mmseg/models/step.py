@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import torch
 from mmseg.models import EncoderDecoder
 from mmseg.models.decode_heads.decode_head import BaseDecodeHead
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..core import IGNORE
 from ..core.confidence import class_logits
+from ..core.resampling import enlarge
 
 
 def is_plain(head: Any) -> bool:
@@ -24,13 +25,7 @@ def is_plain(head: Any) -> bool:
     return inherited and head.sampler is None
 
 
-def resize(maps: Tensor, size: Sequence[int], align_corners: bool = False) -> Tensor:
-    if maps.shape[2:] == tuple(size):
-        return maps
-    return F.interpolate(maps, tuple(size), mode="bilinear", align_corners=align_corners)
-
-
-@dataclass
+@dataclass(eq=False)
 class View:
     """A segmentor's view of N crops.
 
@@ -38,14 +33,16 @@ class View:
         images: N×bands×H×W on a 0–255 scale, before colour jitter.
         labels: N×H×W, IGNORE where there is no label.
         valid: N×H×W, False on padding.
-        features: what the heads read.
+        features: what the heads read, once the segmentor has looked.
+        weights: N×H×W factors on the pixels' losses, if they differ.
     """
 
     model: EncoderDecoder
     images: Tensor
     labels: Tensor
     valid: Tensor
-    features: Sequence[Tensor]
+    features: Sequence[Tensor] = ()
+    weights: Tensor | None = None
 
     @cached_property
     def logits(self) -> Tensor:
@@ -73,8 +70,7 @@ class View:
         return (self.labels == IGNORE) & self.valid
 
     def enlarge(self, logits: Tensor, align_corners: bool) -> Tensor:
-        # With few classes, resizing and softmax are both faster on channels-first data.
-        return resize(logits.contiguous(), self.labels.shape[1:], align_corners)
+        return enlarge(logits, self.labels.shape[1:], align_corners)
 
     def best_guess(self) -> Tensor:
         """N×H×W: the label where there is one, and the predicted class elsewhere."""
@@ -87,12 +83,14 @@ class View:
 class Step:
     """The segmentor's views of a batch, by domain.
 
-    If `is_split`, the first half of the target's crops is easy and the second hard.
+    If `is_split`, the first half of the target's crops is easy and the second hard. `own` holds
+    the views that terms have made for themselves.
     """
 
     model: Any
     views: dict[str, View]
     is_split: bool
+    own: dict[nn.Module, View] = field(default_factory=dict)
 
     @property
     def source(self) -> View:

@@ -46,6 +46,10 @@ class Term(nn.Module):
     def prepare(self, data: DomainPair) -> None:
         """Look at the data before training."""
 
+    def views(self, step: Step) -> list[View]:
+        """The views that `forward` will read. The segmentor looks at all terms' views at once."""
+        return [step.views[domain] for domain in self.domains]
+
     def forward(self, step: Step) -> Tensor | dict[str, Tensor]:
         raise NotImplementedError
 
@@ -101,7 +105,9 @@ class KeptSmoothingLoss(Term):
 
     def forward(self, step: Step) -> Tensor:
         target = step.target
-        return self.weight * divergence_from_uniform(target.log_probs, target.valid & ~target.ignored)
+        return self.weight * divergence_from_uniform(
+            target.log_probs, target.valid & ~target.ignored
+        )
 
 
 @MODELS.register_module()

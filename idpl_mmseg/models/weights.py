@@ -21,7 +21,6 @@ State = dict[str, Tensor]
 ENOUGH = 0.9
 
 
-
 def take_source(backbone: dict[str, Any], pretrained: str | None) -> str | None:
     """Remove the weights that a backbone's config names, and return those to load.
 
@@ -100,7 +99,9 @@ def load_backbone(backbone: Any, source: str) -> None:
         source = f"timm/resnet{backbone.depth}.tv_in1k"
     state = read_state(source)
     if any(key.startswith("backbone.") for key in state):
-        state = {k.removeprefix("backbone."): v for k, v in state.items() if k.startswith("backbone.")}
+        state = {
+            k.removeprefix("backbone."): v for k, v in state.items() if k.startswith("backbone.")
+        }
     convolutions = ((k, v) for k, v in backbone.named_parameters() if v.ndim == 4)
     first, weight = next(convolutions, ("", None))
     if weight is not None and first in state and state[first].shape[1] == 3 != weight.shape[1]:
@@ -125,4 +126,6 @@ def load_segmentor(model: nn.Module, source: str, *, whole: bool) -> None:
             f"{source} does not fit the model: {some(lacking, 3)} missing or of another shape. "
             "Use the model and the classes that it was trained with."
         )
-    model.load_state_dict({k: v for k, v in fitting.items() if not k.startswith("uda.")}, strict=False)
+    model.load_state_dict(
+        {k: v for k, v in fitting.items() if not k.startswith("uda.")}, strict=False
+    )

@@ -45,7 +45,9 @@ class WorkDir:
     def read_health(self) -> dict[str, Any]:
         return self._read_stages("health.json")
 
-    def record_scores(self, stage: dict[str, Any], classes: Sequence[str], supervised: bool) -> None:
+    def record_scores(
+        self, stage: dict[str, Any], classes: Sequence[str], supervised: bool
+    ) -> None:
         self._record_stage("summary.json", stage, classes=classes, supervised=supervised)
 
     def record_health(self, stage: dict[str, Any], classes: Sequence[str]) -> None:

@@ -1,8 +1,7 @@
 # Minutes on a CPU.
-train_cfg = dict(type="AdaptationLoop", warmup_iters=600, rounds=3, round_iters=120)
+train_cfg = dict(type="AdaptationLoop", warmup_iters=900, rounds=3, round_iters=100)
 optim_wrapper = dict(
     type="OptimWrapper",
     optimizer=dict(type="AdamW", lr=1e-3, weight_decay=0.01, fused=True),
     paramwise_cfg=dict(custom_keys={"backbone.": dict(lr_mult=0.2)}),
-    clip_grad=dict(max_norm=5),
 )

@@ -1,0 +1,44 @@
+"""A faster way to train deep, narrow convolutions in bfloat16 on a CPU.
+
+oneDNN reorders a layer's weights and their gradient at every step. On a small feature map that
+takes longer than the convolution, and a matrix product needs no reordering.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def conv_as_product(
+    x: Tensor, weight: Tensor, bias: Tensor | None, stride: tuple[int, ...]
+) -> Tensor:
+    """A 3×3 convolution with a padding of 1."""
+    height, width = x.shape[2:]
+    padded = F.pad(x.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1))
+    shifts = [
+        padded[:, top : top + height : stride[0], left : left + width : stride[1]]
+        for top in range(3)
+        for left in range(3)
+    ]
+    flat = weight.permute(0, 2, 3, 1).flatten(1)
+    return F.linear(torch.cat(shifts, 3), flat, bias).permute(0, 3, 1, 2)
+
+
+class _SmallMapConv2d(nn.Conv2d):
+    def forward(self, x: Tensor) -> Tensor:
+        positions = x[:, 0].numel() / (self.stride[0] * self.stride[1])
+        is_small = positions <= self.out_channels
+        if is_small and torch.is_grad_enabled() and torch.is_autocast_enabled("cpu"):
+            return conv_as_product(x, self.weight, self.bias, self.stride)
+        return super().forward(x)
+
+
+def speed_up_convolutions(model: nn.Module) -> None:
+    """Change the layers in place. They keep their parameters, and predict as before."""
+    for layer in model.modules():
+        if type(layer) is nn.Conv2d:
+            form = (layer.kernel_size, layer.padding, layer.dilation, layer.groups)
+            if form == ((3, 3), (1, 1), (1, 1), 1) and layer.padding_mode == "zeros":
+                layer.__class__ = _SmallMapConv2d

@@ -17,6 +17,7 @@ tta_model = dict(type="SegTTAModel")
 default_hooks = dict(
     checkpoint=dict(type="StageCheckpointHook", interval=500),
     logger=dict(type="LoggerHook", interval=20, log_metric_by_epoch=False),
+    report=dict(type="ReportHook"),
     visualization=dict(type="SegVisualizationHook"),
 )
 # The loop hands over means already, so there is nothing left to smooth.

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import InputError
-from . import configs, data, demo, test, train
+from . import check, configs, data, demo, export, init, predict, report, test, train
 
-COMMANDS = (demo, train, test, data, configs)
+COMMANDS = (demo, init, check, train, test, predict, export, report, data, configs)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -2,9 +2,8 @@
 
 import argparse
 
-from ..engine import AdaptationRunner
-from ..engine.config import naming_mistyped_keys
-from .options import add_run_arguments, run_config
+from ..engine import train
+from .options import add_run_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,9 +13,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    config = run_config(options)
-    config.resume = options.resume or config.get("resume", False)
-    if options.amp:
-        config.optim_wrapper.type = "AmpOptimWrapper"
-    with naming_mistyped_keys():
-        AdaptationRunner.from_cfg(config).train()
+    train(
+        options.config,
+        options.work_dir,
+        options=options.cfg_options,
+        resume=options.resume,
+        amp=options.amp,
+        launcher=options.launcher,
+    )

@@ -11,6 +11,8 @@ from torch.nn import functional as F
 
 from ..errors import check_number
 
+_FLOOR = 16  # grey levels added before a logarithm, so that noise in the black counts for little
+
 
 def colour_jitter(images: Tensor, strength: float) -> Tensor:
     """Change each image's gamma, brightness, tint, contrast and saturation at random.
@@ -29,6 +31,23 @@ def colour_jitter(images: Tensor, strength: float) -> Tensor:
     out = torch.lerp(out.mean((1, 2, 3), keepdim=True), out, 1 + draw(strength))
     out = torch.lerp(out.mean(1, keepdim=True), out, 1 + draw(strength))
     return out.clamp_(0, 255)
+
+
+def restyled(images: Tensor, valid: Tensor, like: Tensor, like_valid: Tensor) -> Tensor:
+    """Give each band of a batch the gain and gamma that match another batch's tones.
+
+    The mean and spread of the logarithms are matched, over the N×H×W `valid` pixels of each.
+    """
+
+    def moments(logs: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        logs, share = logs[..., ::4, ::4], mask[:, None, ::4, ::4] / mask[:, ::4, ::4].sum()
+        mean = (logs * share).sum((0, 2, 3), keepdim=True)
+        return mean, ((logs - mean).square() * share).sum((0, 2, 3), keepdim=True).sqrt() + 1e-3
+
+    ours, theirs = ((x.clamp(min=0) + _FLOOR).log() for x in (images, like))
+    (mean, spread), (new_mean, new_spread) = moments(ours, valid), moments(theirs, like_valid)
+    gamma = (new_spread / spread).clamp(0.5, 2)
+    return (((ours - mean) * gamma + new_mean).exp() - _FLOOR).clamp(0, 255)
 
 
 def gaussian_blur(images: Tensor, sigma: float) -> Tensor:

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from ..errors import check_count, check_number
+
 PhaseKind = Literal["source", "align", "round"]
 
 
@@ -44,3 +46,27 @@ class Phase:
 def for_round[T](values: T | Sequence[T], number: int) -> T:
     """A setting is one value, or one per round with the last standing for any further rounds."""
     return values[min(number, len(values)) - 1] if isinstance(values, Sequence) else values
+
+
+def plan(
+    warmup_iters: int,
+    rounds: int,
+    round_iters: int,
+    round_rates: float | Sequence[float],
+    align_share: float,
+    align_rate: float,
+) -> list[Phase]:
+    check_count("train_cfg.warmup_iters", warmup_iters)
+    check_count("train_cfg.rounds", rounds)
+    check_count("train_cfg.round_iters", round_iters, 1 if rounds else 0)
+    check_number("train_cfg.align_share", align_share, 0, 1)
+    check_number("train_cfg.align_rate", align_rate)
+    source_iters = warmup_iters - round(align_share * warmup_iters)
+    phases = [Phase("source", 0, source_iters)] if source_iters or not warmup_iters else []
+    if source_iters < warmup_iters:
+        phases.append(Phase("align", source_iters, warmup_iters, align_rate))
+    for number in range(1, rounds + 1):
+        start, rate = phases[-1].stop, for_round(round_rates, number)
+        check_number("train_cfg.round_rates", rate)
+        phases.append(Phase("round", start, start + round_iters, rate, number))
+    return phases

@@ -6,24 +6,21 @@ So a resumed run draws the same crops without replaying earlier ones, with any n
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from mmcv.transforms import LoadAnnotations
-from mmengine.dataset import Compose
-from mmseg.datasets import BaseSegDataset
-from mmseg.registry import DATASETS
 from torch import Tensor
 from torch.utils.data import Dataset
 
 from ..core import IGNORE
 from ..core.schedule import Phase
-from ..errors import InputError
 from ..store import RoundStore
-from .folder import FolderDataset, Sample, image_name
+from .domains import DomainPair, loads_labels
+from .folder import Sample
+from .rare_classes import RareClasses
 from .transforms import resize_labels
 
 
@@ -61,80 +58,6 @@ class Batch(NamedTuple):
     is_split: bool = False
 
 
-@DATASETS.register_module()
-class DomainPair:
-    """The source and target datasets of a run. Either may be any `BaseSegDataset`.
-
-    Args:
-        supervised: train on the target's own masks where it has them. Without this they are
-            never opened.
-    """
-
-    def __init__(
-        self,
-        source: Mapping[str, Any] | None = None,
-        target: Mapping[str, Any] | None = None,
-        supervised: bool = False,
-    ) -> None:
-        self.supervised = supervised
-        configs = {"source": source, "target": target}
-        self.domains: dict[str, BaseSegDataset] = {
-            domain: DATASETS.build(dict(config)) for domain, config in configs.items() if config
-        }
-        if not self.domains:
-            raise InputError("DomainPair has neither a source nor a target. Give at least one.")
-        self.metainfo: dict[str, Any] = next(iter(self.domains.values())).metainfo
-        self.names: list[str] = []
-        if "target" in self.domains:
-            self.names = [image_name(self.target, info["img_path"]) for info in _infos(self.target)]
-
-    @property
-    def target(self) -> BaseSegDataset:
-        return self.domains["target"]
-
-    def target_image(self, index: int) -> Sample:
-        """A target image's record, with nothing that leads to its mask."""
-        info: Sample = self.target.get_data_info(index)
-        info.pop("seg_map_path", None)
-        return info
-
-    def target_pipeline(self, steps: Sequence[Any]) -> Callable[[Sample], Sample]:
-        """Build `steps` for the target's files, less any that load labels."""
-        if isinstance(self.target, FolderDataset):
-            steps = self.target.with_own_loaders(steps)
-        pipeline: Callable[[Sample], Sample] = Compose(
-            [step for step in Compose(steps).transforms if not _loads_labels(step)]
-        )
-        return pipeline
-
-    def source_class_counts(self, images: int = 200) -> Tensor:
-        """Pixels per class, in evenly spaced source masks."""
-        source = self.domains["source"]
-        loaders = source.pipeline.transforms
-        last = max(place for place, step in enumerate(loaders) if _loads_labels(step))
-        counts = np.zeros(IGNORE + 1, np.int64)
-        for index in evenly_spaced(len(source), images):
-            info = source.get_data_info(index)
-            if isinstance(source, FolderDataset):
-                labels = source.read_labels(info["seg_map_path"])
-            else:
-                labels = Compose(loaders[: last + 1])(info)["gt_seg_map"]
-            counts += np.bincount(labels[::2, ::2].ravel(), minlength=len(counts))
-        return torch.from_numpy(counts[: len(self.metainfo["classes"])])
-
-
-def evenly_spaced(total: int, most: int) -> list[int]:
-    return [int(index) for index in np.linspace(0, total - 1, min(total, most)).round()]
-
-
-def _infos(dataset: BaseSegDataset) -> Any:
-    return map(dataset.get_data_info, range(len(dataset)))
-
-
-def _loads_labels(step: object) -> bool:
-    return isinstance(step, LoadAnnotations) or getattr(step, "__name__", "") == "load_labels"
-
-
 @dataclass
 class PhaseBatches(Dataset[Batch]):
     """One phase's batches for one rank, indexed by the step within the phase.
@@ -157,10 +80,14 @@ class PhaseBatches(Dataset[Batch]):
 
     def __post_init__(self) -> None:
         self._pools = {d: {d: np.arange(len(self.data.domains[d]))} for d in self.counts}
-        easy = self.store.read_easy() if self.store else None
-        self.is_split = "target" in self.counts and easy is not None and len(self.data.names) > 1
-        if self.is_split and easy is not None:
-            is_easy = np.array([name in easy for name in self.data.names])
+        temperature = (
+            self.data.rare_classes if self.phase.round and "source" in self.counts else None
+        )
+        self._rare = RareClasses(self.data.source_counts, temperature) if temperature else None
+        split = self.store.read_subdomains() if self.store else {}
+        self.is_split = "target" in self.counts and len(split) > 1
+        if self.is_split:
+            is_easy = np.array([split[name][1] for name in self.data.names])
             self._pools["target"] = {"easy": is_easy.nonzero()[0], "hard": (~is_easy).nonzero()[0]}
 
     @property
@@ -192,16 +119,15 @@ class PhaseBatches(Dataset[Batch]):
         seed = self.phase.seed(self.seed, pool, position)
         np.random.seed(seed)
         random.seed(seed)
-        dataset = self.data.domains[domain]
-        if domain == "source" or (
-            self.data.supervised and "seg_map_path" in dataset.get_data_info(index)
-        ):
-            sample: Sample = dataset[index]
+        if domain == "source" and self._rare:
+            return self._rare.draw(self.data.domains[domain])
+        if domain == "source" or self.data.has_own_labels(index):
+            sample: Sample = self.data.domains[domain][index]
             return sample
         return self._unlabelled(index)
 
     def _unlabelled(self, index: int) -> Sample:
-        load, *steps = [s for s in self.data.target.pipeline.transforms if not _loads_labels(s)]
+        load, *steps = [s for s in self.data.target.pipeline.transforms if not loads_labels(s)]
         sample: Sample = load(self.data.target_image(index))
         if self.store:
             labels = resize_labels(

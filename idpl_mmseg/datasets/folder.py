@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import colorsys
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -14,35 +15,16 @@ from mmseg.registry import DATASETS
 from ..errors import InputError, some
 from .images import ImageFormat
 from .labels import LabelEncoding, Mask, align
-from .pairing import SUFFIXES, check_distinct, ends_with, list_files, pair, stem
+from .pairing import Pairs, find_pairs, stem
 
 Sample = dict[str, Any]
 _CACHE_BYTES = 2**29
 
 
-def find_pairs(
-    images: str | Path, labels: str | Path | None, img_suffix: str = "", seg_map_suffix: str = ""
-) -> dict[str, str | None]:
-    """Each image below `images`, in order, with its mask below `labels` if it has one."""
-    files = [file for file in list_files(images) if ends_with(file, img_suffix)]
-    masks: list[str] = []
-    if labels is not None:
-        masks = [file for file in list_files(labels) if ends_with(file, seg_map_suffix)]
-        image_root, mask_root = Path(images).resolve(), Path(labels).resolve()
-        if image_root == mask_root and not seg_map_suffix:
-            raise InputError(
-                f"{images} holds both images and masks. Say how the masks' names end, "
-                "with --label-suffix (seg_map_suffix in a config)."
-            )
-        if mask_root.is_relative_to(image_root):
-            taken = {(mask_root / mask).relative_to(image_root).as_posix() for mask in masks}
-            files = [file for file in files if file not in taken]
-    if not files:
-        wanted = img_suffix or ", ".join(SUFFIXES)
-        raise InputError(f"{images}: holds no image ending in {wanted}. Check the path.")
-    check_distinct(images, files)
-    pairs = pair(files, masks, labels) if labels is not None and masks else {}
-    return {file: pairs.get(file) for file in files}
+def default_palette(count: int) -> list[list[int]]:
+    """Dark grey, then hues a golden angle apart."""
+    shades = [colorsys.hsv_to_rgb(i * 0.381966 % 1, 0.8, 1 - i % 3 / 5) for i in range(count - 1)]
+    return [[40, 40, 40], *([round(255 * band) for band in shade] for shade in shades)]
 
 
 @DATASETS.register_module()
@@ -101,24 +83,40 @@ class FolderDataset(BaseSegDataset):
 
         return [swap(step) for step in pipeline]
 
-    def load_data_list(self) -> list[Sample]:
-        images, labels = self.data_prefix["img_path"], self.data_prefix.get("seg_map_path")
-        pairs = find_pairs(images, labels, self.img_suffix, self.seg_map_suffix)
-        unpaired = [file for file, mask in pairs.items() if mask is None]
-        if (
-            labels is not None
-            and unpaired
-            and (len(unpaired) == len(pairs) or not self.partly_labelled)
-        ):
-            raise InputError(
-                f"{labels}: has no mask for {some(unpaired)}. Add them, named like their "
-                "images, or remove those images."
-            )
+    def _pairs(self) -> Pairs:
+        folders = self.data_prefix["img_path"], self.data_prefix.get("seg_map_path")
+        return find_pairs(*folders, self.img_suffix, self.seg_map_suffix)
+
+    def _records(self, pairs: Pairs) -> list[Sample]:
         return [
-            {"img_path": os.path.join(images, file), "seg_fields": []}
-            | ({"seg_map_path": os.path.join(labels, mask)} if mask else {})
-            for file, mask in pairs.items()
+            {"img_path": image, "seg_fields": []} | ({"seg_map_path": mask} if mask else {})
+            for image, mask in pairs.masks.items()
         ]
+
+    def _lacking_masks(self, pairs: Pairs) -> list[str]:
+        is_content = self.partly_labelled and any(pairs.masks.values())
+        if "seg_map_path" not in self.data_prefix or is_content:
+            return []
+        return [image for image, mask in pairs.masks.items() if mask is None]
+
+    def load_data_list(self) -> list[Sample]:
+        pairs = self._pairs()
+        if lacking := self._lacking_masks(pairs):
+            raise InputError(
+                f"{self.data_prefix['seg_map_path']}: has no mask for {some(lacking, 3)}. Add "
+                "them, named like their images, or remove those images."
+            )
+        return self._records(pairs)
+
+    def survey(self) -> tuple[list[Sample], list[str]]:
+        """The records, and a line on each file without a partner, which is no error here."""
+        pairs = self._pairs()
+        problems = [f"{p}: has no mask. Add one, or remove it." for p in self._lacking_masks(pairs)]
+        problems += [f"{p}: has no image. Add one, or remove it." for p in pairs.spare_masks]
+        records, chosen = self._records(pairs), self._indices
+        if isinstance(chosen, int):
+            return records[:chosen] if chosen >= 0 else records[chosen:], problems
+        return records if chosen is None else [records[index] for index in chosen], problems
 
     def prepare_data(self, idx: int) -> Any:
         packed = super().prepare_data(idx)

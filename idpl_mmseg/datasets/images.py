@@ -38,6 +38,13 @@ def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     return pixels[::down, ::across]
 
 
+def viewable(image: np.ndarray) -> np.ndarray:
+    """An image that `ImageFormat` has read, as 8-bit RGB. Of many bands, the first three show."""
+    bands = image.shape[2]
+    shown = image[..., ::-1] if bands == 3 else image[..., [0, 1, 2] if bands > 3 else [0, 0, 0]]
+    return np.ascontiguousarray(shown.clip(0, 255), np.uint8)
+
+
 def _check_size(path: Path, height: int, width: int) -> None:
     if height * width > MAX_PIXELS:
         raise InputError(

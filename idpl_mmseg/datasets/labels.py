@@ -15,6 +15,15 @@ Key = int | tuple[int, int, int]
 """What marks a class in a mask: a value, or an RGB colour."""
 
 
+def class_counts(labels: np.ndarray, largest: int = IGNORE) -> np.ndarray:
+    """How often each value from 0 to `largest` occurs."""
+    counts = np.zeros(largest + 1, np.int64)
+    # In blocks, because bincount widens its input to 64 bits.
+    for block in np.array_split(labels.ravel(), labels.size // 2**22 + 1):
+        counts += np.bincount(block, minlength=largest + 1)
+    return counts
+
+
 class Mask:
     """A mask file as `codes` (H×W) that index its distinct values, before any class table.
 
@@ -43,9 +52,7 @@ class Mask:
             self.codes, self.present = codes, np.arange(len(distinct))
             self.counts = np.bincount(codes.ravel())
             return [int(number) for number in distinct]
-        # In blocks, because bincount widens its input to 64 bits.
-        blocks = np.array_split(numbers.ravel(), numbers.size // 2**22 + 1)
-        counts = np.sum([np.bincount(block, minlength=largest + 1) for block in blocks], axis=0)
+        counts = class_counts(numbers, largest)
         self.codes, self.present = numbers, counts.nonzero()[0]
         self.counts = counts[self.present]
         return [int(number) for number in self.present]

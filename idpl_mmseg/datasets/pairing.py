@@ -129,3 +129,38 @@ def pair(images: list[str], masks: list[str], folder: str | Path) -> dict[str, s
                 f"end, such as --label-suffix {ending} (seg_map_suffix in a config)."
             )
     return {image: next(iter(options)) for image, options in best.items()}
+
+
+class Pairs(NamedTuple):
+    """Each image's path, in order, with its mask's if it has one; and the masks left over."""
+
+    masks: dict[str, str | None]
+    spare_masks: list[str]
+
+
+def find_pairs(
+    images: str | Path, labels: str | Path | None, img_suffix: str = "", seg_map_suffix: str = ""
+) -> Pairs:
+    files = [file for file in list_files(images) if ends_with(file, img_suffix)]
+    masks: list[str] = []
+    if labels is not None:
+        masks = [file for file in list_files(labels) if ends_with(file, seg_map_suffix)]
+        image_root, mask_root = Path(images).resolve(), Path(labels).resolve()
+        if image_root == mask_root and not seg_map_suffix:
+            raise InputError(
+                f"{images} holds both images and masks. Say how the masks' names end, "
+                "with --label-suffix (seg_map_suffix in a config)."
+            )
+        if mask_root.is_relative_to(image_root):
+            taken = {(mask_root / mask).relative_to(image_root).as_posix() for mask in masks}
+            files = [file for file in files if file not in taken]
+    if not files:
+        wanted = img_suffix or ", ".join(SUFFIXES)
+        raise InputError(f"{images}: holds no image ending in {wanted}. Check the path.")
+    check_distinct(images, files)
+    paired = pair(files, masks, labels) if labels is not None and masks else {}
+    paths = {mask: os.path.join(str(labels), mask) for mask in masks}
+    return Pairs(
+        {os.path.join(images, file): paths.get(paired.get(file, "")) for file in files},
+        [paths[mask] for mask in sorted(set(masks) - set(paired.values()))],
+    )

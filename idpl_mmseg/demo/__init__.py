@@ -1,1 +1,5 @@
-def run_demo(a, b): ...
+"""The whole method on rendered street scenes, in about a minute and with no download."""
+
+from .run import run_demo
+
+__all__ = ["run_demo"]

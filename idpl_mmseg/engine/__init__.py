@@ -4,8 +4,10 @@ from .checkpointing import StageCheckpointHook
 from .labelling import PLDGHook
 from .loop import AdaptationLoop
 from .runner import AdaptationRunner
+from .runs import evaluate, train
 from .scoring import ScoringTestLoop, ScoringValLoop
 from .split import SubdomainSplitHook
+from .statistics import TargetStatisticsHook
 
 __all__ = [
     "AdaptationLoop",
@@ -15,4 +17,7 @@ __all__ = [
     "ScoringValLoop",
     "StageCheckpointHook",
     "SubdomainSplitHook",
+    "TargetStatisticsHook",
+    "evaluate",
+    "train",
 ]

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import mmengine
-from mmengine.dist import is_main_process
+from mmengine.dist import broadcast_object_list, is_main_process
 from mmengine.hooks import Hook
 from mmseg.registry import HOOKS
 
 from ..errors import InputError, check_count, some
-from ..store.checkpoints import Checkpoint
+from ..models.weights import load_segmentor
+from ..store.checkpoints import Checkpoint, read_checkpoint
+from .console import say
 
 
 @HOOKS.register_module()
@@ -30,6 +33,9 @@ class StageCheckpointHook(Hook):
         self.interval, self.max_keep_ckpts = interval, max_keep_ckpts
         self.max_keep_rounds = max_keep_rounds
 
+    def before_train(self, runner: Any) -> None:
+        self.saved_at = runner.iter
+
     def save(self, loop: Any) -> None:
         runner, state = loop.runner, loop.model.state_dict()
         if broken := [name for name, value in state.items() if not value.isfinite().all()]:
@@ -37,6 +43,7 @@ class StageCheckpointHook(Hook):
                 f"{some(broken, 3)} became NaN or infinite by iteration {loop.iter}, and were "
                 "not saved. Lower the learning rate and pass --resume."
             )
+        self.saved_at = loop.iter
         if not is_main_process():
             return
         checkpoint = {
@@ -109,3 +116,31 @@ def check_same_run(loop: Any, checkpoint: Checkpoint) -> None:
             f"Cannot resume {folder}, because these changed: {', '.join(changes)}. "
             "Undo that, or start anew in another --work-dir."
         )
+
+
+def restore(loop: Any) -> Checkpoint | None:
+    """Load the weights to start or go on from. Returns the checkpoint, if resuming."""
+    runner, latest, checkpoint = loop.runner, loop.work_dir.checkpoints.latest(), None
+    if latest:
+        checkpoint = read_checkpoint(latest)
+        check_same_run(loop, checkpoint)
+        runner.call_hook("after_load_checkpoint", checkpoint=checkpoint)
+        loop.model.load_state_dict(checkpoint.pop("state_dict"))
+        loop.iter, loop.seed = checkpoint["meta"]["iter"], checkpoint["meta"]["seed"]
+        loop.curves = checkpoint["uda"]["curves"]
+        _restore_schedulers(runner, checkpoint.get("param_schedulers", ()))
+        say(f"Resuming from {latest}")
+    elif runner._load_from:
+        load_segmentor(loop.model, runner._load_from, whole=not loop.warmup_iters)
+    seeds = [loop.seed]
+    broadcast_object_list(seeds)
+    loop.seed = seeds[0]
+    return checkpoint
+
+
+def _restore_schedulers(runner: Any, states: Sequence[dict[str, Any]]) -> None:
+    for scheduler, state in zip(runner.param_schedulers or (), states, strict=False):
+        scheduler.load_state_dict(state)
+        groups = runner.optim_wrapper.param_groups
+        for group, value in zip(groups, scheduler.get_last_value(), strict=True):
+            group[scheduler.param_name] = value

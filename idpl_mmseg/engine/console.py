@@ -10,6 +10,8 @@ from mmengine.dist import is_main_process
 from prettytable import PrettyTable, TableStyle
 from tqdm import tqdm
 
+from ..evaluation.metric import change, score_rows
+
 
 def progress(title: str, total: int, unit: str, done: int = 0) -> Any:
     """A bar on the main process. It is redrawn seldom when it goes to a log file."""
@@ -31,24 +33,25 @@ def say(text: str) -> None:
         print(text, flush=True)
 
 
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """Plain columns, the first aligned left and the others right."""
+    pretty = PrettyTable()
+    pretty.set_style(TableStyle.PLAIN_COLUMNS)
+    pretty.header, pretty.right_padding_width = False, 2
+    pretty.add_rows([[*row] for row in rows])
+    pretty.align = "r"
+    pretty.align[pretty.field_names[0]] = "l"
+    return "\n".join(line.rstrip() for line in pretty.get_string().splitlines())
+
+
 def score_table(stages: Sequence[Mapping[str, Any]]) -> str:
     """One row per class and per mean, one column per stage, and the change from first to last."""
-    table = PrettyTable()
-    table.set_style(TableStyle.PLAIN_COLUMNS)
-    table.header = False
-    table.right_padding_width = 2
     has_change = len(stages) > 1
-    table.add_row(["IoU", *(stage["name"] for stage in stages), *["change"] * has_change])
-    rows = [
-        (name, [(s["IoU"] or {}).get(name) for s in stages]) for name in stages[-1]["IoU"] or ()
-    ]
-    rows += [
-        (name, [s.get(name) for s in stages]) for name in stages[-1] if name.startswith("mIoU")
-    ]
-    for name, values in rows:
+    rows = [["IoU", *(stage["name"] for stage in stages), *["change"] * has_change]]
+    for name, values in score_rows(stages):
         cells = ["-" if value is None else f"{value:.1f}" for value in values]
-        change = "-" if None in (values[0], values[-1]) else f"{values[-1] - values[0]:+.1f}"
-        table.add_row([name, *cells, *[change] * has_change])
-    table.align = "r"
-    table.align[table.field_names[0]] = "l"
-    return "\n".join(line.rstrip() for line in table.get_string().splitlines())
+        difference = change(values)
+        rows.append(
+            [name, *cells, *["-" if difference is None else f"{difference:+.1f}"] * has_change]
+        )
+    return table(rows)

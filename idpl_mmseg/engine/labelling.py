@@ -20,10 +20,13 @@ from torch import Tensor
 
 from ..core import IGNORE
 from ..core.confidence import TopClass, bin_values, keep_confident
+from ..core.debiasing import class_offsets
+from ..core.ranking import label_next
 from ..core.subdomains import Instances
-from ..datasets.batches import evenly_spaced
-from ..errors import InputError, check_count
+from ..datasets.domains import evenly_spaced
+from ..errors import InputError, check_count, check_number
 from ..evaluation.health import labelling_health
+from ..models.terms import SourceLoss
 from .console import progress
 from .round import Round
 from .rules import LabellingRule
@@ -100,6 +103,9 @@ class PLDGHook(Hook):
         rule: the labelling rule's config. Its type is `DynamicRule` unless it says otherwise.
         pipeline: how to load and scale an image for labelling. By default, `test_pipeline`.
         batch_size: images per forward pass on each rank.
+        zooms: label from the mean prediction at these zooms, every second one mirrored.
+        debias: take the source loss's class weights out of the logits first, but leave each
+            class at least the share of pixels that it has in the source.
     """
 
     priority = "ABOVE_NORMAL"
@@ -109,7 +115,12 @@ class PLDGHook(Hook):
         rule: Mapping[str, Any] | None = None,
         pipeline: Sequence[Any] | None = None,
         batch_size: int = 4,
+        zooms: Sequence[float] = (1,),
+        debias: bool = False,
     ) -> None:
+        for zoom in zooms or [None]:
+            check_number("PLDGHook's zooms", zoom, 0.1, 4)
+        self.zooms, self.debias = zooms, debias
         check_count("PLDGHook's batch_size", batch_size, 1)
         self.rule: LabellingRule = TASK_UTILS.build({"type": "DynamicRule", **(rule or {})})
         self.pipeline, self.batch_size = pipeline, batch_size
@@ -118,11 +129,13 @@ class PLDGHook(Hook):
         pipeline = self.pipeline or runner.cfg.get("test_pipeline")
         if not pipeline:
             raise InputError("PLDGHook has no pipeline. Give it one, or set test_pipeline.")
-        self.target = TargetPass(runner.train_loop, pipeline, self.batch_size)
+        self.target = TargetPass(runner.train_loop, pipeline, self.batch_size, self.zooms)
 
     def before_round(self, runner: Runner, round: Round) -> None:
         data = runner.train_loop.data
         self.rule.start(len(data.metainfo["classes"]), round.number)
+        if self.debias:
+            self._find_offsets(runner.train_loop, round)
         previewed = evenly_spaced(len(data.names), self.rule.preview)
         others = sorted(set(range(len(data.names))) - set(previewed))
         title = f"round{round.number} labels"
@@ -134,6 +147,17 @@ class PLDGHook(Hook):
             again = self.target.predict(previewed, stack) if kept is None else kept
             own = heapq.merge(again, self.target.predict(others, stack), key=lambda p: p.image)
             self._label(own, data, round, _LabelWriter(round, data.metainfo, stack), bar)
+
+    def _find_offsets(self, loop: Any, round: Round) -> None:
+        self.target.offsets = None
+        for term in loop.model.terms("round").values():
+            if isinstance(term, SourceLoss):
+                logits = self.target.sample_logits()
+                offsets = class_offsets(logits, loop.data.source_frequency, term.class_weight.cpu())
+                self.target.offsets, round.meta["offsets"] = (
+                    offsets.to(loop.device),
+                    offsets.tolist(),
+                )
 
     def _preview(self, indices: list[int], bar: Any) -> list[Prediction] | None:
         """Show the rule some images. Returns this rank's predictions, unless they are too large."""
@@ -170,5 +194,10 @@ class PLDGHook(Hook):
             bar.update()
         round.instances = Instances(pixels, confidence, entropies)
         round.meta |= {"images": len(names), **labelling_health(pixels.sum(0), *writer.finish())}
+        round.meta["thresholds"] = thresholds.mean(0).tolist()
         if is_main_process():
+            picks = (
+                pick for pick in label_next(round.instances) if not data.has_own_labels(pick[0])
+            )
+            round.meta["label_next"] = [[names[i], gain, classes[c]] for i, gain, c in picks]
             round.store.write_thresholds(names, classes, thresholds.numpy())

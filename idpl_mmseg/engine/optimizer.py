@@ -10,22 +10,6 @@ from mmengine.optim import OptimWrapper
 from mmseg.registry import OPTIM_WRAPPERS
 from torch import Tensor, nn
 
-from ..errors import check_choice
-
-
-def choose_precision(precision: str, device: torch.device, amp: bool) -> torch.dtype:
-    """ "auto" is bfloat16 where that is native; else float16 on a GPU with `amp`; else float32."""
-    check_choice("train_cfg.precision", precision, ("auto", "float32", "bfloat16", "float16"))
-    if precision != "auto":
-        dtype: torch.dtype = getattr(torch, precision)
-        return dtype
-    if device.type == "cuda":
-        if torch.cuda.is_bf16_supported(including_emulation=False):
-            return torch.bfloat16
-        return torch.float16 if amp else torch.float32
-    is_native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if is_native else torch.float32
-
 
 def _merge_alike(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """MMEngine makes a group of each parameter, which leaves a fused optimizer nothing to fuse."""
@@ -58,6 +42,15 @@ class AdaptationOptimWrapper(OptimWrapper):
         self.optimizer.zero_grad()
         self.scaler = torch.amp.GradScaler(device, enabled=dtype == torch.float16)
         self._apart = set(apart)
+
+    def place(self, step: int, length: int) -> None:
+        """Say which step of a phase comes next. Accumulation never reaches across phases."""
+        self.initialize_count_status(nn.Identity(), 0, length)
+        self._inner_count = step
+
+    @property
+    def has_updated(self) -> bool:
+        return bool(self.should_update())
 
     def scale_rates(self, factor: float) -> None:
         for group, rate in zip(self.param_groups, self._base_rates, strict=True):

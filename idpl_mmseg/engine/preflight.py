@@ -6,6 +6,7 @@ from typing import Any
 
 from mmengine.hooks import CheckpointHook
 
+from ..datasets.audit import audit
 from ..errors import InputError, some
 from .checkpointing import StageCheckpointHook
 from .labelling import PLDGHook
@@ -67,3 +68,19 @@ def check_classes(loop: Any) -> None:
                 f"The validation classes ({some(scored)}) are not the training classes "
                 f"({some(classes)}). Give both datasets the same metainfo."
             )
+
+
+def check_files(loop: Any) -> None:
+    """Decode a sample of each set, so that a wrong encoding shows now and not hours later."""
+    sets = {
+        name: (d, name == "source" or loop.data.supervised) for name, d in loop.data.domains.items()
+    }
+    if loop.runner.val_loop is not None:
+        sets["validation"] = (loop.runner.val_loop.dataloader.dataset, True)
+    if problems := audit(sets, budget=2**24).problems:
+        raise InputError("\n".join([*problems[:5], "`idpl-mmseg check` lists every problem."]))
+
+
+def check(loop: Any) -> None:
+    for part in (check_hooks, check_terms, check_classes, check_files):
+        part(loop)

@@ -2,31 +2,12 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
 from typing import Any
 
 from mmengine.runner import Runner, TestLoop, ValLoop
 from mmseg.registry import LOOPS
 
-from ..errors import InputError
-
-
-def with_roots(config: Any, roots: Mapping[str, Any]) -> Any:
-    """Replace each `data_root='${key}'` in a dataloader's config with the top-level `key`.
-
-    A plain variable would be copied when the file is read, before `--cfg-options` can change it.
-    """
-    if isinstance(config, list):
-        return [with_roots(item, roots) for item in config]
-    if not isinstance(config, dict):
-        return config
-    config = {key: with_roots(value, roots) for key, value in config.items()}
-    if match := re.fullmatch(r"\$\{(\w+)\}", str(config.get("data_root"))):
-        if roots.get(match[1]) is None:
-            raise InputError(f"The config has no {match[1]}. Pass --cfg-options {match[1]}=FOLDER.")
-        config["data_root"] = str(roots.get(match[1]))
-    return config
+from .config import with_roots
 
 
 @LOOPS.register_module()

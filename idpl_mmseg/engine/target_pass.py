@@ -9,17 +9,21 @@ from itertools import batched, groupby, islice
 from typing import Any, NamedTuple
 
 import torch
-from mmengine.dist import get_dist_info
+from mmengine.dist import all_gather_object, get_dist_info
 from torch import Tensor
-from torch.nn import functional as F
 
 from ..core.confidence import TopClass, class_logits, histogram, normalised_entropy, top_class
 from ..datasets import DomainPair
+from ..datasets.domains import evenly_spaced
 from ..errors import InputError
-from ..models.inference import cropped, logit_strips
+from ..models.inference import cropped, logit_strips, padded
 from .loading import loading
 
 _BATCH_PIXELS = 2**22
+_SAMPLED_PIXELS, _SAMPLE_BUDGET = 4096, 2**24
+
+Group = Sequence[tuple[int, Tensor]]
+"""Images of one size, each with its index."""
 
 
 class Prediction(NamedTuple):
@@ -42,13 +46,20 @@ class _Images:
 
 
 class TargetPass:
-    """Predicts target images. Batches do not depend on the number of ranks, so neither do logits."""
+    """Predicts target images. Batches do not depend on the number of ranks, so neither do logits.
 
-    def __init__(self, loop: Any, pipeline: Sequence[Any], batch_size: int) -> None:
-        self.loop, self.model, self.batch_size = loop, loop.model, batch_size
+    Attributes:
+        offsets: added to each class's logit, if set.
+    """
+
+    def __init__(
+        self, loop: Any, pipeline: Sequence[Any], batch_size: int = 4, zooms: Sequence[float] = (1,)
+    ) -> None:
+        self.loop, self.model, self.batch_size, self.zooms = loop, loop.model, batch_size, zooms
         self.images = _Images(loop.data, loop.data.target_pipeline(pipeline))
+        self.offsets: Tensor | None = None
 
-    def predict(self, indices: Sequence[int], stack: ExitStack) -> Iterator[Prediction]:
+    def groups(self, indices: Sequence[int], stack: ExitStack) -> Iterator[Group]:
         """This rank's share of `indices`, in order. `stack` closes the workers."""
         rank, world_size = get_dist_info()
         batches = [*batched(indices, self.batch_size)][rank::world_size]  # noqa: B911
@@ -57,49 +68,60 @@ class TargetPass:
             return
         images = stack.enter_context(loading(self.images, own, num_workers=self.loop.num_workers))
         for batch in batches:
-            for group in _stackable(zip(batch, islice(images, len(batch)), strict=True)):
-                yield from self._predict_group(group)
+            yield from _stackable(zip(batch, islice(images, len(batch)), strict=True))
 
-    @torch.no_grad()
-    def _predict_group(self, group: Sequence[tuple[int, Tensor]]) -> list[Prediction]:
-        model, size = self.model, group[0][1].shape[1:]
+    def predict(self, indices: Sequence[int], stack: ExitStack) -> Iterator[Prediction]:
+        for group in self.groups(indices, stack):
+            with torch.no_grad(), self.loop.autocast():
+                predictions = self._reduce(group)
+            yield from predictions
+
+    def sample_logits(self) -> Tensor:
+        """The P×C logits of a grid of pixels in a few evenly spaced images, on every rank."""
+        affordable = _SAMPLE_BUDGET // self.images(0)[0].numel()
+        indices = evenly_spaced(len(self.loop.data.names), max(2, min(24, affordable)))
+        samples: dict[int, list[Tensor]] = {}
+        with ExitStack() as stack, torch.no_grad(), self.loop.autocast():
+            for group in self.groups(indices, stack):
+                step = max(1, round((group[0][1][0].numel() / _SAMPLED_PIXELS) ** 0.5))
+                for strip in self.strips(group):
+                    for (index, _), logits in zip(group, strip[..., ::step, ::step], strict=True):
+                        samples.setdefault(index, []).append(logits.flatten(1).T.cpu().clone())
+        for part in all_gather_object(samples):
+            samples |= part
+        return torch.cat([rows for index in indices for rows in samples[index]])
+
+    def strips(self, group: Group) -> Iterator[Tensor]:
+        model = self.model
         images = torch.stack([image for _, image in group]).to(self.loop.device)
-        strips = logit_strips(model, _padded(model, model.normalise(images.float())))
+        inputs = padded(model, model.normalise(images.float()))
+        for strip in map(
+            class_logits, cropped(logit_strips(model, inputs, self.zooms), images.shape[2:])
+        ):
+            yield strip if self.offsets is None else strip + self.offsets[:, None, None]
+
+    def _reduce(self, group: Group) -> list[Prediction]:
         parts: list[list[TopClass]] = [[] for _ in group]
         entropy = torch.zeros(len(group), device=self.loop.device)
-        with self.loop.autocast():
-            for strip in cropped(strips, size):
-                # A sixteenth of the pixels is plenty for a mean.
-                sparse = normalised_entropy(class_logits(strip[..., ::4, ::4]))
-                entropy += sparse.mean((1, 2)) * strip.shape[2] / size[0]
-                for tops, logits in zip(parts, strip, strict=True):
-                    tops.append(top_class(logits))
+        for strip in self.strips(group):
+            # A sixty-fourth of the pixels is plenty for a mean.
+            share = strip.shape[2] / group[0][1].shape[1]
+            entropy += normalised_entropy(strip[..., ::8, ::8]).mean((1, 2)) * share
+            for tops, logits in zip(parts, strip, strict=True):
+                tops.append(top_class(logits))
         predictions = []
         for (index, _), tops, mean in zip(group, parts, entropy.tolist(), strict=True):
             if not mean >= 0:
                 raise InputError(
-                    f"The model predicts NaN on {self.loop.data.target_image(index)['img_path']}. "
+                    f"The model predicts NaN on {self.loop.data.target_path(index)}. "
                     "Check the file, or set train_cfg.precision=float32."
                 )
             top = TopClass(*map(torch.cat, zip(*tops, strict=True)))
-            predictions.append(Prediction(index, top, histogram(top, model.num_classes), mean))
+            predictions.append(Prediction(index, top, histogram(top, self.model.num_classes), mean))
         return predictions
 
 
-def _stackable(images: Iterable[tuple[int, Tensor]]) -> Iterator[Sequence[tuple[int, Tensor]]]:
+def _stackable(images: Iterable[tuple[int, Tensor]]) -> Iterator[Group]:
     """Runs of images of one size, each within a budget of pixels."""
     for (_, height, width), run in groupby(images, lambda item: item[1].shape):
         yield from batched(run, max(1, _BATCH_PIXELS // (height * width)))  # noqa: B911
-
-
-def _padded(model: Any, images: Tensor) -> Tensor:
-    """Pad as the data preprocessor does when testing."""
-    config = model.data_preprocessor.test_cfg or {}
-    least, divisor = config.get("size") or (0, 0), config.get("size_divisor") or 1
-    below, right = (
-        max(wanted - length, -length % divisor)
-        for wanted, length in zip(least, images.shape[2:], strict=True)
-    )
-    if not below and not right:
-        return images
-    return F.pad(images, (0, right, 0, below), value=model.data_preprocessor.pad_val)

@@ -82,3 +82,16 @@ def as_stage(metrics: Mapping[str, Any]) -> dict[str, Any]:
     }
     means = {name: value for name, value in scores.items() if name.startswith("mIoU")}
     return {"mIoU": None, **means, "IoU": by_class or None}
+
+
+def score_rows(stages: Sequence[Mapping[str, Any]]) -> list[tuple[str, list[float | None]]]:
+    """Each class's and then each mean's name, with its score at every stage."""
+    classes = dict.fromkeys(name for stage in stages for name in stage["IoU"] or ())
+    means = dict.fromkeys(name for stage in stages for name in stage if name.startswith("mIoU"))
+    rows = [(name, [(stage["IoU"] or {}).get(name) for stage in stages]) for name in classes]
+    return rows + [(name, [stage.get(name) for stage in stages]) for name in means]
+
+
+def change(values: Sequence[float | None]) -> float | None:
+    first, last = values[0], values[-1]
+    return None if first is None or last is None else last - first

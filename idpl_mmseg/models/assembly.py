@@ -28,14 +28,17 @@ def _widths(features: Sequence[Tensor]) -> list[int]:
     return [feature.shape[1] for feature in features]
 
 
+def head_configs(config: dict[str, Any]) -> list[dict[str, Any]]:
+    auxiliary = config.get("auxiliary_head") or []
+    return [config["decode_head"], *(auxiliary if isinstance(auxiliary, list) else [auxiliary])]
+
+
 @torch.no_grad()
 def fill_in_channels(config: dict[str, Any]) -> None:
     """Find each `in_channels` that the neck or a head leaves out or sets to None."""
-    auxiliary = config.get("auxiliary_head") or []
-    heads = [config["decode_head"], *(auxiliary if isinstance(auxiliary, list) else [auxiliary])]
     neck = config.get("neck")
     neck_is_open = neck is not None and neck.get("in_channels", 0) is None
-    open_heads = [head for head in heads if head.get("in_channels") is None]
+    open_heads = [head for head in head_configs(config) if head.get("in_channels") is None]
     if not neck_is_open and not open_heads:
         return
 

@@ -6,11 +6,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine.model import BaseModule
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ..core.resampling import resize
 from ..errors import InputError
+
+
+def _for_any_size(model: nn.Module) -> dict[str, bool]:
+    """The option that frees a transformer from the image size that it was trained at."""
+    if any(hasattr(module, "dynamic_img_size") for module in model.modules()):
+        return {"dynamic_img_size": True}
+    is_strict = any(getattr(module, "strict_img_size", False) for module in model.modules())
+    return {"strict_img_size": False} if is_strict else {}
 
 
 @MODELS.register_module()
@@ -22,6 +32,7 @@ class TimmBackbone(BaseModule):
         out_indices: which of its feature maps to give. By default, the last four.
         in_channels: the images' bands. timm adapts the first layer's weights to them.
         norm_eval: freeze the statistics of batch normalisation.
+        patch_stride: enlarge a vision transformer's input until a patch covers this many pixels.
         kwargs: passed to `timm.create_model`.
     """
 
@@ -31,16 +42,19 @@ class TimmBackbone(BaseModule):
         out_indices: Sequence[int] | None = None,
         in_channels: int = 3,
         norm_eval: bool = False,
+        patch_stride: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__()
-        self.model_name, self.norm_eval = model_name, norm_eval
+        self.model_name, self.norm_eval, self.patch_stride = model_name, norm_eval, patch_stride
         self.options = {"features_only": True, "in_chans": in_channels, **kwargs}
         try:
-            if out_indices is None:
-                available = len(self._create().feature_info.info)
-                out_indices = range(available)[-4:]
-            self.options["out_indices"] = tuple(out_indices)
+            with torch.device("meta"):
+                probe = self._create()
+            self.options = _for_any_size(probe) | self.options
+            self.options["out_indices"] = tuple(
+                out_indices or range(len(probe.feature_info.info))[-4:]
+            )
             self.model = self._create()
         except (RuntimeError, TypeError) as error:
             raise InputError(
@@ -74,6 +88,11 @@ class TimmBackbone(BaseModule):
         return self
 
     def forward(self, images: Tensor) -> list[Tensor]:
+        if self.options.get("dynamic_img_size"):
+            # Resized, since padding to whole patches would shift the maps against the image.
+            patch = self.model.feature_info.reduction()[0]
+            stride = self.patch_stride or patch
+            images = resize(images, [patch * max(1, round(n / stride)) for n in images.shape[2:]])
         features: list[Tensor] = self.model(images)
         if getattr(self.model, "output_fmt", None) == "NHWC":
             return [feature.permute(0, 3, 1, 2) for feature in features]

@@ -26,7 +26,7 @@ def conv_as_product(
     return F.linear(torch.cat(shifts, 3), flat, bias).permute(0, 3, 1, 2)
 
 
-class _SmallMapConv2d(nn.Conv2d):
+class SmallMapConv2d(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
         positions = x[:, 0].numel() / (self.stride[0] * self.stride[1])
         is_small = positions <= self.out_channels
@@ -41,4 +41,4 @@ def speed_up_convolutions(model: nn.Module) -> None:
         if type(layer) is nn.Conv2d:
             form = (layer.kernel_size, layer.padding, layer.dilation, layer.groups)
             if form == ((3, 3), (1, 1), (1, 1), 1) and layer.padding_mode == "zeros":
-                layer.__class__ = _SmallMapConv2d
+                layer.__class__ = SmallMapConv2d

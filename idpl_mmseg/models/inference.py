@@ -7,11 +7,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
+from ..core.confidence import class_logits
 from ..core.resampling import resize
+from .step import is_plain
 
 Strips = Iterable[Tensor]
 """Logits from top to bottom, as N×C×rows×W blocks."""
+
+LARGE_IMAGE = 2**23
+"""Pixels beyond which an image is predicted by sliding window, whatever its model's mode."""
 
 _STRIP_PIXELS = 2**20
 
@@ -21,31 +27,56 @@ def _starts(length: int, window: int, stride: int) -> list[int]:
     return [*range(0, last, stride), last]
 
 
-def _window_logits(model: Any, images: Tensor) -> Tensor:
-    logits: Tensor = model.encode_decode(images, [{"img_shape": images.shape[2:]}])
-    return logits.float()
+def _plain_logits(model: Any, images: Tensor, size: Sequence[int]) -> Tensor:
+    head = model.decode_head
+    if not is_plain(head):
+        return resize(model.encode_decode(images, [{"img_shape": images.shape[2:]}]).float(), size)
+    # Enlarged in float32: in bfloat16, neighbouring confidences would collapse into steps.
+    logits = head(model.extract_feat(images)).float().contiguous()
+    return resize(logits, size, head.align_corners)
 
 
-def logit_strips(model: Any, images: Tensor) -> Iterator[Tensor]:
+def _window_logits(model: Any, images: Tensor, zooms: Sequence[float]) -> Tensor:
+    """Average the probabilities over the `zooms`, with every second view mirrored."""
+    size = images.shape[2:]
+    if tuple(zooms) == (1,):
+        return _plain_logits(model, images, size)
+    total = images.new_zeros(())
+    for place, zoom in enumerate(zooms):
+        # Multiples of 32 suit every backbone's strides.
+        view = resize(
+            images, size if zoom == 1 else [32 * max(1, round(n * zoom / 32)) for n in size]
+        )
+        logits = _plain_logits(model, view.flip(3) if place % 2 else view, size)
+        total = total + class_logits(logits.flip(3) if place % 2 else logits).softmax(1)
+    return total.clamp_(min=1e-30).log_()
+
+
+def logit_strips(model: Any, images: Tensor, zooms: Sequence[float] = (1,)) -> Iterator[Tensor]:
     """The logits of normalised N×bands×H×W images, by the model's `test_cfg`."""
-    if model.test_cfg.get("mode") != "slide":
-        yield _window_logits(model, images)
-        return
-    (tall, wide), (down, across) = model.test_cfg.crop_size, model.test_cfg.stride
     count, _, height, width = images.shape
+    if model.test_cfg.get("mode") == "slide":
+        (tall, wide), (down, across) = model.test_cfg.crop_size, model.test_cfg.stride
+    elif height * width > LARGE_IMAGE:
+        (tall, wide), (down, across) = (1024, 1024), (896, 896)
+    else:
+        tall, wide, down, across = height, width, height, width
+    if height <= tall and width <= wide:
+        yield _window_logits(model, images, zooms)
+        return
     tops = _starts(height, tall, down)
+    channels = model.out_channels if tuple(zooms) == (1,) else model.num_classes
     # The last channel counts the windows that cover each pixel.
-    band = images.new_zeros((count, model.out_channels + 1, min(tall, height), width))
+    band = images.new_zeros((count, channels + 1, min(tall, height), width))
     for top, next_top in zip(tops, [*tops[1:], height], strict=True):
         for left in _starts(width, wide, across):
-            columns = slice(left, left + wide)
-            band[:, :-1, :, columns] += _window_logits(
-                model, images[..., top : top + tall, columns]
-            )
-            band[:, -1, :, columns] += 1
+            window = images[..., top : top + tall, left : left + wide]
+            band[:, :-1, :, left : left + wide] += _window_logits(model, window, zooms)
+            band[:, -1, :, left : left + wide] += 1
         done = next_top - top
-        yield band[:, :-1, :done] / band[:, -1:, :done]
-        band = band.roll(-done, 2)
+        for rows in band[:, :, :done].split(max(1, _STRIP_PIXELS // width), 2):
+            yield rows[:, :-1] / rows[:, -1:]
+        band[:, :, :-done] = band[:, :, done:].clone()
         band[:, :, -done:] = 0
 
 
@@ -83,11 +114,24 @@ def resized(
         done, previous = ready, strip[:, :, -1:]
 
 
-def original_size_strips(model: Any, image: Tensor, meta: dict[str, Any]) -> Iterator[Tensor]:
-    """One preprocessed image's logits at its `ori_shape`."""
-    _, right, _, bottom = meta.get("img_padding_size", (0, 0, 0, 0))
-    size = image.shape[-2] - bottom, image.shape[-1] - right
-    strips = cropped(logit_strips(model, image[None]), size)
-    if size == tuple(meta["ori_shape"]):
+def original_size_strips(
+    model: Any, images: Tensor, size: Sequence[int], original: Sequence[int]
+) -> Iterator[Tensor]:
+    """The logits of normalised images that measure `size` without padding, at `original` size."""
+    strips = cropped(logit_strips(model, images), size)
+    if tuple(size) == tuple(original):
         return strips
-    return resized(strips, size[0], meta["ori_shape"], model.align_corners)
+    return resized(strips, size[0], original, model.align_corners)
+
+
+def padded(model: Any, images: Tensor) -> Tensor:
+    """Pad as the data preprocessor does when testing."""
+    config = model.data_preprocessor.test_cfg or {}
+    least, divisor = config.get("size") or (0, 0), config.get("size_divisor") or 1
+    below, right = (
+        max(wanted - length, -length % divisor)
+        for wanted, length in zip(least, images.shape[2:], strict=True)
+    )
+    if not below and not right:
+        return images
+    return F.pad(images, (0, right, 0, below), value=model.data_preprocessor.pad_val)

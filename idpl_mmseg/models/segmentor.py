@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,13 +16,13 @@ from mmseg.structures import SegDataSample
 from torch import Tensor, nn
 
 from ..core import IGNORE
-from ..core.jitter import Jitter
+from ..core.jitter import Jitter, restyled
 from ..datasets import Batch, Crops
-from ..errors import InputError
+from ..errors import InputError, check_number
 from .assembly import blank_images, complete
 from .fast_conv import speed_up_convolutions
 from .head_losses import heads_of, take_class_weights
-from .inference import logit_strips, original_size_strips
+from .inference import LARGE_IMAGE, logit_strips, original_size_strips
 from .step import Step, View
 from .teacher import Teacher
 from .terms import Term
@@ -36,7 +37,6 @@ IDPL_TERMS = {
         "discriminator": {"type": "SelfAttentionDiscriminator"},
     },
 }
-_LARGE_IMAGE = 2**23
 
 
 @MODELS.register_module()
@@ -51,6 +51,7 @@ class UDASegmentor(EncoderDecoder):
         jitter: the strength of colour jitter on training crops.
         noise: the most Gaussian noise to add to them, in grey levels.
         blur: the widest Gaussian blur to give half of the batches, as σ in pixels.
+        restyle: the share of source crops that take the target crops' tones, in the rounds.
         teacher_decay: that of the averaged teacher, which exists if a term needs it.
         pretrained: the backbone's weights: a file, a URL, a huggingface.co name or "auto".
     """
@@ -61,6 +62,7 @@ class UDASegmentor(EncoderDecoder):
         jitter: float = 0.0,
         noise: float = 0.0,
         blur: float = 0.0,
+        restyle: float = 0.0,
         teacher_decay: float = 0.99,
         pretrained: str | None = None,
         **segmentor: Any,
@@ -71,7 +73,8 @@ class UDASegmentor(EncoderDecoder):
         super().__init__(**ConfigDict(copy.deepcopy(config)))
         speed_up_convolutions(self.backbone)
         self.plain_config = {"type": "EncoderDecoder", **config}
-        self.pretrained, self.jitter = weights, Jitter(jitter, noise, blur)
+        check_number("model.restyle", restyle, 0, 1)
+        self.pretrained, self.jitter, self.restyle = weights, Jitter(jitter, noise, blur), restyle
         weights_by_head = [take_class_weights(head, self.num_classes) for head in heads_of(self)]
         self.class_weight = weights_by_head[0]
 
@@ -109,9 +112,10 @@ class UDASegmentor(EncoderDecoder):
             load_backbone(self.backbone, self.pretrained)
         super().init_weights()
 
-    def terms(self, phase: str) -> dict[str, Term]:
-        """The loss terms that apply in a phase."""
-        return {n: t for n, t in self.uda.items() if isinstance(t, Term) and phase in t.phases}
+    def terms(self, *phases: str) -> dict[str, Term]:
+        """The loss terms that apply in any of these phases."""
+        terms = ((name, term) for name, term in self.uda.items() if isinstance(term, Term))
+        return {name: term for name, term in terms if set(phases) & set(term.phases)}
 
     def normalise(self, images: Tensor, valid: Tensor | None = None) -> Tensor:
         """What the data preprocessor does, for a whole batch of float images at once."""
@@ -136,7 +140,7 @@ class UDASegmentor(EncoderDecoder):
         for view, maps in zip(views, features, strict=True):
             view.features = [*maps]
 
-    def _view(self, crops: Crops) -> View:
+    def view(self, crops: Crops) -> View:
         device = self.data_preprocessor.device
         images, labels, valid = (part.to(device, non_blocking=True) for part in crops)
         return View(self, images.float(), labels.long(), valid)
@@ -150,7 +154,12 @@ class UDASegmentor(EncoderDecoder):
 
     def adaptation_losses(self, batch: Batch, phase: str) -> dict[str, Tensor]:
         """Every term's outputs, as `term.output`. Those whose output starts with `loss` train."""
-        views = {domain: self._view(crops) for domain, crops in batch.crops.items()}
+        views = {domain: self.view(crops) for domain, crops in batch.crops.items()}
+        if self.restyle and phase == "round" and len(views) == 2:
+            source, target = views["source"], views["target"]
+            toned = restyled(source.images, source.valid, target.images, target.valid)
+            count = math.ceil(self.restyle * len(toned))
+            source.images = torch.cat([toned[:count], source.images[count:]])
         step, terms = Step(self, views, batch.is_split), self.terms(phase)
         self.look([*dict.fromkeys(view for term in terms.values() for view in term.views(step))])
         outputs = {}
@@ -177,7 +186,9 @@ class UDASegmentor(EncoderDecoder):
         if not data_samples or not all(map(_is_large, data_samples)):
             return super().predict(inputs, data_samples)
         for image, sample in zip(inputs, data_samples, strict=True):
-            strips = original_size_strips(self, image, sample.metainfo)
+            _, right, _, bottom = sample.get("img_padding_size", (0, 0, 0, 0))
+            size = image.shape[1] - bottom, image.shape[2] - right
+            strips = original_size_strips(self, image[None], size, sample.ori_shape)
             sample.pred_sem_seg = PixelData(data=torch.cat([*map(self.decide, strips)], dim=1))
         return data_samples
 
@@ -197,4 +208,4 @@ def _split(feature: Any, sizes: list[int]) -> Any:
 def _is_large(sample: SegDataSample) -> bool:
     height, width = sample.ori_shape[:2]
     # Test-time augmentation, known by its `flip` key, merges whole logits.
-    return bool(height * width > _LARGE_IMAGE) and "flip" not in sample
+    return bool(height * width > LARGE_IMAGE) and "flip" not in sample

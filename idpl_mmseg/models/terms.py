@@ -78,9 +78,8 @@ class SourceLoss(Term):
 
     def prepare(self, data: DomainPair) -> None:
         if self.balance:
-            counts = data.source_class_counts()
             # The floor keeps a class of a few stray pixels from taking over the loss.
-            frequency = (counts / counts.sum().clamp(min=1)).clamp(min=1e-3)
+            frequency = data.source_frequency.clamp(min=1e-3)
             self.class_weight.copy_(self._configured * frequency**-self.balance)
 
     def forward(self, step: Step) -> Tensor:

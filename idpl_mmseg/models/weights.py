@@ -50,7 +50,10 @@ def _locate(source: str) -> str:
 
 
 def read_state(source: str) -> State:
-    checkpoint = read_checkpoint(_locate(source))
+    return state_of(read_checkpoint(_locate(source)))
+
+
+def state_of(checkpoint: Mapping[str, Any]) -> State:
     state = checkpoint.get("state_dict", checkpoint.get("model", checkpoint))
     return {k.removeprefix("module."): v for k, v in state.items() if isinstance(v, Tensor)}
 
@@ -117,7 +120,11 @@ def load_backbone(backbone: Any, source: str) -> None:
 
 def load_segmentor(model: nn.Module, source: str, *, whole: bool) -> None:
     """Start from a plain or adapted segmentor. Unless `whole`, only the backbone has to fit."""
-    state, own = read_state(source), model.state_dict()
+    load_state(model, read_state(source), source, whole=whole)
+
+
+def load_state(model: nn.Module, state: State, source: object, *, whole: bool) -> None:
+    own = model.state_dict()
     fitting = {k: v for k, v in state.items() if k in own and v.shape == own[k].shape}
     needed = ("backbone.", "neck.", "decode_head.") if whole else ("backbone.",)
     lacking = [k for k, _ in model.named_parameters() if k.startswith(needed) and k not in fitting]

@@ -58,12 +58,17 @@ class RoundStore:
         )
         write_csv(self.folder / "subdomains.csv", ["image", "coefficient", "subdomain"], rows)
 
-    def read_easy(self) -> set[str] | None:
-        """The easy images, or None if the round has no split."""
+    def read_thresholds(self, most: int) -> np.ndarray:
+        """About `most` evenly spaced rows: the image's place, then each class's threshold."""
+        rows = read_csv(self.folder / "thresholds.csv")
+        places = range(0, len(rows), max(1, len(rows) // most))
+        return np.array([[place, *rows[place][1:]] for place in places], float)
+
+    def read_subdomains(self) -> dict[str, tuple[float, bool]]:
+        """Each image's coefficient and whether it is easy. Empty if the round has no split."""
         path = self.folder / "subdomains.csv"
-        if not path.exists():
-            return None
-        return {name for name, _, subdomain in read_csv(path) if subdomain == "easy"}
+        rows = read_csv(path) if path.exists() else []
+        return {name: (float(score), side == "easy") for name, score, side in rows}
 
     def finish(self, meta: dict[str, Any]) -> None:
         write_json(self.folder / "meta.json", meta)

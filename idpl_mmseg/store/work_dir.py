@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import fcntl
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
 from .checkpoints import Checkpoints
-from .files import read_json, write_json
+from .files import read_json, write_csv, write_json
 from .rounds import RoundStore
+from .samples import Samples
 
 
 class WorkDir:
@@ -50,8 +51,19 @@ class WorkDir:
     ) -> None:
         self._record_stage("summary.json", stage, classes=classes, supervised=supervised)
 
-    def record_health(self, stage: dict[str, Any], classes: Sequence[str]) -> None:
-        self._record_stage("health.json", stage, classes=classes)
+    def record_health(self, stage: dict[str, Any], metainfo: Mapping[str, Any]) -> None:
+        palette = [[int(band) for band in colour] for colour in metainfo["palette"]]
+        self._record_stage("health.json", stage, classes=metainfo["classes"], palette=palette)
+
+    def samples(self, stage: str) -> Samples:
+        return Samples(self.folder / "samples" / stage)
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def write_label_next(self, picks: Iterable[Sequence[object]]) -> None:
+        write_csv(self.folder / "label_next.csv", ["image", "gain", "class"], picks)
 
     def _read_stages(self, filename: str) -> dict[str, Any]:
         path = self.folder / filename

@@ -1,0 +1,76 @@
+"""Segmenting single images with a trained model."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from mmengine.dataset import Compose
+from mmengine.registry import DefaultScope
+from torch import Tensor
+
+from ..core.confidence import top_class
+from ..datasets.images import ImageFormat, Raster
+from ..engine.precision import autocast, choose_precision
+from ..errors import InputError
+from ..models.inference import original_size_strips, padded
+from .lean import make_lean
+from .trained import Trained
+
+
+class Segmentation(NamedTuple):
+    """H×W uint8 class ids, and the top class's probability from 0 to 255, at the image's size."""
+
+    classes: np.ndarray
+    confidence: np.ndarray
+
+
+class Predictor:
+    """A trained model, ready to segment images. Call it with a path or an RGB array.
+
+    Args:
+        model: a work dir, an export folder or a checkpoint.
+        device: by default, the GPU if there is one.
+        precision: "auto" is bfloat16 where that is native. "float32" gives MMSeg's exact pixels.
+    """
+
+    def __init__(
+        self, model: str | Path, device: str | None = None, precision: str = "auto"
+    ) -> None:
+        trained = Trained.read(model)
+        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        self.dtype = choose_precision(precision, self.device, amp=False)
+        self.model = trained.build().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.classes, self.palette = trained.classes, trained.palette
+        self.image_format = ImageFormat(**trained.image_format)
+        with DefaultScope.overwrite_default_scope("mmseg"):
+            self._scale = Compose(trained.scaling)
+        make_lean(self.model, self.dtype)
+
+    def __call__(self, image: str | Path | np.ndarray) -> Segmentation:
+        if isinstance(image, np.ndarray):
+            pixels = self.image_format.convert(Raster(np.atleast_3d(image)), "the array")
+        else:
+            pixels, _ = self.image_format.read(image)
+        return self.segment(self.scaled(pixels), pixels.shape[:2])
+
+    def scaled(self, pixels: np.ndarray) -> Tensor:
+        """A decoded image as bands×h×w, at the size that the model is tested at."""
+        sample = self._scale({"img": pixels, "img_shape": pixels.shape[:2], "seg_fields": []})
+        return torch.from_numpy(np.atleast_3d(sample["img"]).copy()).permute(2, 0, 1)
+
+    @torch.inference_mode()
+    def segment(self, image: Tensor, size: tuple[int, ...]) -> Segmentation:
+        inputs = padded(self.model, self.model.normalise(image[None].to(self.device).float()))
+        parts = []
+        with autocast(self.device, self.dtype):
+            for strip in original_size_strips(self.model, inputs, image.shape[1:], size):
+                classes, confidence = top_class(strip[0])
+                if not confidence.min() >= 0:
+                    raise InputError("the model predicts NaN. Try --precision float32.")
+                if self.model.out_channels == 1:
+                    classes = self.model.decide(strip)[0]
+                parts.append(torch.stack([classes, (confidence * 255).round().byte()]).cpu())
+        return Segmentation(*torch.cat(parts, 1).numpy())

@@ -1,0 +1,79 @@
+"""The three jobs that `AdaptationLoop` takes over from the Runner."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from mmengine.runner import Runner
+from mmseg.registry import DATASETS
+
+from ..datasets import DomainPair, FolderDataset
+from ..errors import InputError, check_count, some
+from .config import with_roots
+from .optimizer import AdaptationOptimWrapper
+
+if TYPE_CHECKING:
+    from .loop import AdaptationLoop
+
+
+def optimizer(runner: Runner) -> bool:
+    """Swap in our wrapper, which the Runner builds next. Returns whether `--amp` was given."""
+    config = dict(runner.optim_wrapper)
+    kind = config.get("type", "OptimWrapper")
+    if kind not in {"OptimWrapper", "AmpOptimWrapper"}:
+        raise InputError(f"optim_wrapper.type is {kind}. Use OptimWrapper.")
+    config.pop("loss_scale", None)
+    runner.optim_wrapper = config | {"type": AdaptationOptimWrapper.__name__}
+    return bool(kind == "AmpOptimWrapper")
+
+
+def loading(loop: AdaptationLoop) -> None:
+    """The Runner would resume from `load_from`, and fetch pretrained weights to overwrite."""
+    runner, work_dir = loop.runner, loop.work_dir
+    runner._has_loaded = True
+    if work_dir.is_used and not runner._resume:
+        raise InputError(
+            f"{work_dir.folder} holds a run already. Pass --resume to go on with it, or another "
+            "--work-dir."
+        )
+    if work_dir.is_used and not work_dir.checkpoints.latest():
+        raise InputError(
+            f"{work_dir.folder} has results but no last_checkpoint. Restore that file, or start "
+            "anew in another --work-dir."
+        )
+    if not loop.warmup_iters and not runner._load_from:
+        raise InputError("train_cfg.warmup_iters is 0. Set load_from to a trained model.")
+    if runner._load_from or work_dir.checkpoints.latest():
+        loop.model.pretrained = None
+
+
+def data(runner: Runner, dataloader: dict[str, Any]) -> tuple[DomainPair, int, int]:
+    """The datasets, the batch size and the number of workers. The loop draws its own batches."""
+    config = with_roots(dataloader, runner.cfg)
+    pair = DATASETS.build(config.pop("dataset"))
+    batch_size, num_workers = config.pop("batch_size", None), config.pop("num_workers", 0)
+    config.pop("persistent_workers", None)  # workers live for one phase, whatever it says
+    if not isinstance(pair, DomainPair) or config:
+        raise InputError(
+            "train_dataloader takes batch_size, num_workers and a DomainPair as its dataset"
+            + (f". Remove {some(config)}." if config else ".")
+        )
+    check_count("train_dataloader.batch_size", batch_size, 1)
+    check_count("train_dataloader.num_workers", num_workers)
+    for dataset in pair.domains.values():
+        if isinstance(dataset, FolderDataset):
+            dataset.keep_decoded()
+    runner.visualizer.dataset_meta = pair.metainfo
+    return pair, batch_size, num_workers
+
+
+@dataclass
+class Steps:
+    """What MMEngine's hooks ask of a training dataloader: its dataset and its length."""
+
+    dataset: DomainPair
+    length: int
+
+    def __len__(self) -> int:
+        return self.length

@@ -1,0 +1,133 @@
+"""The gallery's pictures: what the model makes of a few images at the end of a stage."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..core import IGNORE
+from ..core.confidence import top_class
+from ..datasets import Crops
+from ..datasets.domains import evenly_spaced
+from ..datasets.folder import image_name
+from ..datasets.images import viewable
+from ..datasets.transforms import resize_labels
+from ..models import SelfAttentionDiscriminator, View
+from ..models.inference import padded
+from ..store.samples import Picture
+
+_WINDOW = 1024  # of a larger image, only the middle is shown
+_SIDE = 320
+_EXTREMES = 4
+_ATTENDED = 3
+
+
+def _middle(pixels: Any) -> Any:
+    """Of an array or tensor whose last two axes are H×W."""
+    top, left = (max(0, (length - _WINDOW) // 2) for length in pixels.shape[-2:])
+    return pixels[..., top : top + _WINDOW, left : left + _WINDOW]
+
+
+def _shown_size(shape: Sequence[int]) -> tuple[int, int]:
+    factor = _SIDE / max(shape)
+    return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))
+
+
+def _photo(image: Tensor) -> np.ndarray:
+    pixels, size = viewable(image.permute(1, 2, 0).cpu().numpy()), _shown_size(image.shape[1:])
+    return cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_AREA)
+
+
+class Photographer:
+    def __init__(self, loop: Any) -> None:
+        self.loop, self.model, self.data = loop, loop.model, loop.data
+        self.store = loop.work_dir.round(loop.phase.round)
+        self.colours = np.zeros((IGNORE + 1, 3), np.uint8)
+        self.colours[: self.model.num_classes] = self.data.metainfo["palette"]
+
+    @torch.no_grad()
+    def take(self, count: int) -> list[Picture]:
+        pictures = [*self._validation(count)] if self.loop.runner.val_loop else []
+        if self.data.names and (steps := self.loop.runner.cfg.get("test_pipeline")):
+            pipeline = self.data.target_pipeline(steps)
+            self._load = lambda index: pipeline(self.data.target_image(index))["inputs"]
+            pictures += [*self._target(count), *self._extremes(min(count + 1, _EXTREMES))]
+        return pictures
+
+    def _painted(self, labels: np.ndarray) -> np.ndarray:
+        return self.colours[resize_labels(labels, _shown_size(labels.shape))]
+
+    def _look(self, image: Tensor, labels: np.ndarray | None = None) -> View:
+        shown = _middle(image)[None]
+        known = np.full(shown.shape[2:], IGNORE) if labels is None else _middle(labels).copy()
+        crops = Crops(shown, torch.from_numpy(known)[None], torch.ones_like(shown[:, 0]).bool())
+        view: View = self.model.view(crops)
+        with self.loop.autocast():
+            inputs = padded(self.model, self.model.normalise(view.images))
+            view.features = self.model.extract_feat(inputs)
+            _ = view.logits
+        return view
+
+    def _prediction(self, view: View) -> np.ndarray:
+        return self._painted(top_class(view.full_logits[0]).classes.cpu().numpy())
+
+    def _validation(self, count: int) -> Iterator[Picture]:
+        dataset = self.loop.runner.val_loop.dataloader.dataset
+        for index in evenly_spaced(len(dataset), count):
+            sample = dataset[index]
+            image, truth = (
+                sample["inputs"],
+                sample["data_samples"].gt_sem_seg.data[0].byte().numpy(),
+            )
+            kinds = {
+                "image": _photo(_middle(image)),
+                "truth": self._painted(_middle(resize_labels(truth, image.shape[1:]))),
+                "prediction": self._prediction(self._look(image)),
+            }
+            name = image_name(dataset, sample["data_samples"].img_path)
+            yield from (Picture("validation", name, *item) for item in kinds.items())
+
+    def _target(self, count: int) -> Iterator[Picture]:
+        for index in evenly_spaced(len(self.data.names), count):
+            name, image, labels = self.data.names[index], self._load(index), None
+            if self.store.has_labels:
+                labels = resize_labels(self.store.read_labels(name), image.shape[1:])
+            view = self._look(image, labels)
+            kinds = {"image": _photo(view.images[0]), "prediction": self._prediction(view)}
+            if labels is not None:
+                kinds["pseudo labels"] = self._painted(_middle(labels))
+                kinds |= self._attention(view, kinds["image"])
+            yield from (Picture("target", name, *item) for item in kinds.items())
+
+    def _attention(self, view: View, photo: np.ndarray) -> dict[str, np.ndarray]:
+        """The maps of the hard classes that the image holds, or else of its smallest classes."""
+        found = (m for m in self.model.uda.modules() if isinstance(m, SelfAttentionDiscriminator))
+        if (discriminator := next((m for m in found if m.kind != "global"), None)) is None:
+            return {}
+        features, masks, entropy = discriminator.read(view)
+        with self.loop.autocast():
+            attention = discriminator(features, masks, entropy).attention[0].view_as(masks[0])
+        classes, areas = self.data.metainfo["classes"], masks[0].sum((1, 2)).tolist()
+        hard = self.data.metainfo.get("hard_classes") or classes
+        present = [c for c, name in enumerate(classes) if name in hard and areas[c] >= 1]
+        maps = {}
+        for c in sorted(sorted(present, key=areas.__getitem__)[:_ATTENDED]):
+            heat = cv2.resize((attention[c] / attention[c].max()).cpu().numpy(), photo.shape[1::-1])
+            coloured = cv2.applyColorMap((heat**0.5 * 255).astype(np.uint8), cv2.COLORMAP_INFERNO)
+            maps[f"attention: {classes[c]}"] = cv2.addWeighted(
+                photo, 0.35, coloured[..., ::-1], 0.8, 0
+            )
+        return maps
+
+    def _extremes(self, count: int) -> Iterator[Picture]:
+        split, names = self.store.read_subdomains(), self.data.names
+        order = sorted(range(len(split)), key=lambda index: split[names[index]][::-1])
+        count = min(count, len(order) // 2)
+        for group, indices in (("easiest", order[::-1][:count]), ("hardest", order[:count])):
+            for index in indices:
+                yield Picture(group, names[index], "image", _photo(_middle(self._load(index))))

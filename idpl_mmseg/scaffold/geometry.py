@@ -1,0 +1,93 @@
+"""Choosing the scale, the crop and the schedule, from the data and the device."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .survey import Images
+
+# In pixels after scaling: the mean width of the thinnest class, and of the typical one.
+_THINNEST, _TYPICAL = 1.9, 8.0
+_LARGE_TILE = 2048
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What a device trains on in reasonable time: crops, the frame they suit, and steps."""
+
+    crop: tuple[int, int]
+    frame: int
+    warmup_iters: tuple[int, int]
+
+
+CPU = Budget(crop=(128, 160), frame=320, warmup_iters=(300, 900))
+GPU = Budget(crop=(512, 512), frame=1024, warmup_iters=(1500, 20000))
+BATCH_SIZE = 4
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """How images are scaled and cut.
+
+    Attributes:
+        scale: a (width, height) box that every image is fitted into, or one factor for all.
+        shape: a typical source image's (height, width) after that.
+    """
+
+    scale: float | tuple[int, int]
+    shape: tuple[int, int]
+    crop: tuple[int, int]
+
+    @property
+    def resize(self) -> list[dict[str, Any]]:
+        """The test pipeline's step that scales, if one is needed."""
+        key = "scale" if isinstance(self.scale, tuple) else "scale_factor"
+        return [] if self.scale == 1 else [{"type": "Resize", key: self.scale, "keep_ratio": True}]
+
+
+def _shares_pixel_size(source: Images, target: Images) -> bool:
+    """Tiles show more ground when they are larger. Photographs show the same view in more detail."""
+    sides = sorted(max(images.shape) for images in (source, target))
+    are_tiles = source.is_tiled and target.is_tiled
+    return are_tiles and (sides[1] > 2 * sides[0] or sides[1] > _LARGE_TILE)
+
+
+def _factor(source: Images, widths: np.ndarray | None, budget: Budget, are_tiles: bool) -> float:
+    """Shrink towards the device's frame, but no further than the thin classes allow."""
+    if widths is None:
+        return 1.0 if are_tiles else min(1.0, GPU.frame / max(source.shape))
+    wanted = 0.5 if are_tiles else budget.frame / max(source.shape)
+    # The widest class is the backdrop. With two classes, the other is then the typical one.
+    shapes = np.sort(widths[np.isfinite(widths)])
+    needed = max(_THINNEST / shapes[0], _TYPICAL / np.median(shapes[: max(1, len(shapes) - 1)]))
+    return float(min(1, max(wanted, needed)))
+
+
+def choose_geometry(
+    source: Images, target: Images, widths: np.ndarray | None, budget: Budget, scale: float | None
+) -> Geometry:
+    are_tiles = _shares_pixel_size(source, target)
+    factor = scale or _factor(source, widths, budget, are_tiles)
+    height, width = (max(1, round(length * factor)) for length in source.shape)
+    # Multiples of 32 suit every backbone's strides.
+    fitting = (32 * max(2, length // 32) for length in (height, width))
+    tall, wide = (min(pair) for pair in zip(budget.crop, fitting, strict=True))
+    if are_tiles:
+        return Geometry(round(factor, 3), (height, width), (tall, wide))
+    # The box leaves room for the target's shape, so that both are matched by their long side.
+    long = max(height, width)
+    short = math.ceil(long * max(min(i.shape) / max(i.shape) for i in (source, target)))
+    return Geometry(
+        (long, short) if width >= height else (short, long), (height, width), (tall, wide)
+    )
+
+
+def choose_schedule(count: int, geometry: Geometry, budget: Budget) -> dict[str, int]:
+    """Forty passes over the pixels of `count` images, within the device's budget."""
+    steps = 40 * count * math.prod(geometry.shape) / (BATCH_SIZE * math.prod(geometry.crop))
+    warmup_iters = int(np.clip(round(steps, -2), *budget.warmup_iters))
+    return {"warmup_iters": warmup_iters, "rounds": 3, "round_iters": max(50, warmup_iters // 9)}

@@ -1,0 +1,233 @@
+"""From a user's folders to a config."""
+
+from __future__ import annotations
+
+import os
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.config import ConfigDict
+from mmengine.registry import DefaultScope
+from mmseg.registry import MODELS
+
+from ..datasets.class_table import ClassTable
+from ..datasets.labels import LabelEncoding
+from ..deploy.trained import Trained
+from ..engine.config import load_config, naming_mistyped_keys
+from ..errors import InputError, check_choice, check_number
+from ..models.assembly import IMAGENET
+from ..models.weights import load_state
+from ..store.config_text import parse
+from ..store.files import atomic
+from .backbones import Design, for_backbone, for_config
+from .classes import infer_classes
+from .folders import Folders
+from .geometry import CPU, GPU, choose_geometry, choose_schedule
+from .survey import Images, class_widths
+from .writing import RECIPES, Draft
+
+Location = str | Path
+DEFAULT_RECIPE = "plus"
+
+
+def init(
+    out: Location,
+    *,
+    target_images: Location,
+    source_images: Location | None = None,
+    source_labels: Location | None = None,
+    target_labels: Location | None = None,
+    val_images: Location | None = None,
+    val_labels: Location | None = None,
+    classes: Location | None = None,
+    val_classes: Location | None = None,
+    label_suffix: str | Sequence[str] = (),
+    backbone: str | None = None,
+    model: Location | None = None,
+    pretrained: str | None = None,
+    checkpoint: Location | None = None,
+    recipe: str = DEFAULT_RECIPE,
+    scale: float | None = None,
+) -> Draft:
+    """Inspect the folders, write a self-contained config to `out`, and return what was chosen.
+
+    The arguments are the options of `idpl-mmseg init`.
+    """
+    check_choice("--recipe", recipe, RECIPES)
+    check_number("--scale", scale or 1, 0.01, 8)
+    if Path(out).suffix != ".py":
+        raise InputError(f"{out}: a config's name must end in .py.")
+    given = {
+        "source": (source_images, source_labels),
+        "target": (target_images, target_labels),
+        "val": (val_images, val_labels),
+    }
+    _check_given(given, has_checkpoint=bool(checkpoint), recipe=recipe)
+    trained = Trained.read(checkpoint) if checkpoint else None
+    design = _design(backbone, model, trained)
+    suffixes = [label_suffix] if isinstance(label_suffix, str) else label_suffix
+    sets = {
+        name: Folders.open(name, images, labels, suffixes)
+        for name, (images, labels) in given.items()
+        if images
+    }
+    _agree_on_format(sets, trained)
+    table = _source_table(sets, classes, trained, design)
+    other = (
+        ClassTable.read(val_classes).with_classes(table.classes, val_classes)
+        if val_classes
+        else table
+    )
+    tables = {"source": table, "target": other, "val": other}
+
+    first = sets.get("source", sets["target"])
+    widths = {
+        name: class_widths(f.masks, LabelEncoding(tables[name].ids.items()), len(table.classes))
+        for name, f in sets.items()
+        if f.masks
+    }
+    budget = GPU if torch.cuda.is_available() else CPU
+    geometry = choose_geometry(
+        first.images, sets["target"].images, widths.get("source"), budget, scale
+    )
+    if trained and scale is None and (tested := trained.tested_scale):
+        geometry = replace(geometry, scale=tested)
+    _fit_input(design.model, first.images, pretrained, trained)
+    draft = Draft(
+        sets, tables, design, geometry, choose_schedule(first.images.count, geometry, budget), recipe,
+        checkpoint=trained and _absolute(str(trained.path)),
+        workers=min(8, os.process_cpu_count() or 1) if budget is GPU else 0,
+    )  # fmt: skip
+    _write(Path(out), draft.text(), trained)
+    return draft
+
+
+def _check_given(given: dict[str, tuple[Any, Any]], *, has_checkpoint: bool, recipe: str) -> None:
+    for name in ("source", "val"):
+        if bool(given[name][0]) != bool(given[name][1]):
+            raise InputError(f"--{name}-images and --{name}-labels go together. Pass both.")
+    if not given["source"][0] and (not has_checkpoint or recipe == "source-only"):
+        raise InputError(
+            "There is nothing to learn the classes from. Pass --source-images and "
+            "--source-labels, or a trained model as --checkpoint with an adapting recipe."
+        )
+
+
+def _absolute(source: str) -> str:
+    return os.path.abspath(source) if os.path.exists(source) else source
+
+
+def _design(backbone: str | None, model: Location | None, trained: Trained | None) -> Design:
+    if backbone and model:
+        raise InputError("--backbone and --model both choose the segmentor. Pass one.")
+    if model:
+        design = for_config(load_config(model).to_dict(), model, is_trained=bool(trained))
+    elif trained and not backbone:
+        config = trained.config | {"model": trained.segmentor}
+        design = for_config(config, trained.path, is_trained=True)
+    else:
+        design = for_backbone(backbone or "resnet18")
+        del design.model["test_cfg"]  # the window is chosen with the crop
+    return design
+
+
+def _agree_on_format(sets: dict[str, Folders], trained: Trained | None) -> None:
+    target = sets["target"].images
+    if "val" in sets and sets["val"].images.image_format.keys() == target.image_format.keys():
+        sets["val"].images.image_format = target.image_format  # as `predict` will read them
+    wanted = (
+        trained.segmentor.get("backbone", {}).get("in_channels", 3) if trained else target.bands
+    )
+    for folders in sets.values():
+        if folders.images.bands != wanted:
+            raise InputError(
+                f"{folders.image_folder}: its images have {folders.images.bands} bands, and "
+                f"{trained.path if trained else 'the target'} has {wanted}. Give all the same bands."
+            )
+
+
+def _source_table(
+    sets: dict[str, Folders], classes: Location | None, trained: Trained | None, design: Design
+) -> ClassTable:
+    """The classes of the table or the source masks, in the order that a trained model has them."""
+    source = sets.get("source")
+    if classes:
+        table = ClassTable.read(classes)
+    elif source:
+        table = infer_classes(source.masks, source.label_folder)
+    if trained is None:
+        return table
+    count = design.model["decode_head"].get("num_classes")
+    names = trained.metainfo.get("classes") or [f"class {i}" for i in range(count or 0)]
+    if classes:
+        if {name.casefold() for name in table.classes} <= {name.casefold() for name in names}:
+            return table.with_classes(names, classes)
+        if len(table.classes) != len(names):
+            raise InputError(
+                f"{classes}: has {len(table.classes)} classes, and {trained.path} predicts "
+                f"{len(names)}. List the model's classes, in its order."
+            )
+        return table
+    masked = source or next((folders for folders in sets.values() if folders.masks), None)
+    found = (
+        {*(table if source else infer_classes(masked.masks, masked.label_folder)).ids}
+        if masked
+        else set()
+    )
+    stored = [0, 255] if len(names) == 2 and found == {0, 255} else range(len(names))
+    rows = [*zip(names, stored, strict=True), *[("ignore", 255)] * (255 not in stored)]
+    return ClassTable.of(rows, trained.path)
+
+
+def _fit_input(
+    model: dict[str, Any], images: Images, pretrained: str | None, trained: Trained | None
+) -> None:
+    """Set the model's bands, normalisation and starting weights."""
+    model["data_preprocessor"] = model.get("data_preprocessor") or {
+        "type": "SegDataPreProcessor",
+        **IMAGENET,
+    }
+    if trained:
+        model["pretrained"] = None
+        return
+    if pretrained:
+        is_none = pretrained.casefold() == "none"
+        model["pretrained"] = None if is_none else _absolute(pretrained)
+        if is_none:
+            model["backbone"].pop("init_cfg", None)
+            if model["backbone"].get("norm_eval"):  # there are no statistics to freeze
+                model["backbone"]["norm_eval"] = False
+                model["backbone"].pop("norm_cfg", None)
+    if images.bands != 3:
+        model["backbone"]["in_channels"] = images.bands
+    if not images.is_photo_like:
+        pixels = images.pixels[:, ::-1] if images.bands == 3 else images.pixels
+        mean, std = pixels.mean(0, dtype=float), pixels.std(0, dtype=float).clip(min=0.01)
+        model["data_preprocessor"] |= {
+            "mean": mean.round(3).tolist(),
+            "std": std.round(3).tolist(),
+            "bgr_to_rgb": images.bands == 3,
+        }
+
+
+def _write(out: Path, text: str, trained: Trained | None) -> None:
+    """Build the model once, so that one that cannot work is refused now."""
+    with DefaultScope.overwrite_default_scope("mmseg"), naming_mistyped_keys():
+        built = MODELS.build(ConfigDict(parse(text, out)["model"]))
+    if trained:
+        load_state(built, trained.state, trained.path, whole=True)
+    if out.exists() and (old := out.read_bytes()) != _signed(old.partition(b"\n")[2]):
+        raise InputError(
+            f"{out} exists, and may hold your edits. Delete it, or choose another name."
+        )
+    with atomic(out) as file:
+        file.write(_signed(text.encode()))
+
+
+def _signed(text: bytes) -> bytes:
+    """The checksum lets `init` replace its own output, and spare one that was edited."""
+    return b"# An MMSeg config, written by idpl-mmseg init (%08x).\n" % zlib.crc32(text) + text

@@ -1,0 +1,135 @@
+"""The text of the config that `init` writes."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..datasets.class_table import ClassTable
+from ..datasets.folder import default_palette
+from ..engine.config import shipped
+from ..models.assembly import head_configs
+from ..store.config_text import Variable, assignments
+from .backbones import Design
+from .folders import Folders
+from .geometry import BATCH_SIZE, Geometry
+
+RECIPES = {
+    "idpl": "idpl/camvid_day2dusk.py",
+    "plus": "idpl/camvid_day2dusk_plus.py",
+    "source-only": "baselines/camvid_source_only.py",
+}
+_METHOD_KEYS = ("jitter", "noise", "blur", "restyle", "uda")
+_LOAD, _LABELS, _PACK = (
+    {"type": t} for t in ("LoadImageFromFile", "LoadAnnotations", "PackSegInputs")
+)
+
+
+@dataclass
+class Draft:
+    """Everything that `init` has decided."""
+
+    sets: dict[str, Folders]
+    tables: dict[str, ClassTable]
+    design: Design
+    geometry: Geometry
+    schedule: dict[str, int]
+    recipe: str
+    checkpoint: str | None
+    workers: int
+
+    def text(self) -> str:
+        method = shipped(RECIPES[self.recipe])
+        sections: dict[str, Mapping[str, Any]] = {
+            "Where the data is. Move a folder with, say, --cfg-options target_images=/new/place": {
+                key: path for folders in self.sets.values() for key, path in folders.roots.items()
+            },
+            "The classes in id order. Add hard_classes=[…] to have their mean scored too": {
+                "_metainfo": self._metainfo()
+            },
+            "Scaling and cropping. Keep `scale` the same in both pipelines": self._pipelines(),
+            self._data_heading(): self._loaders(method),
+            "The segmentor. `uda` lists the loss terms, and the hooks label and split the target": {
+                "model": self._model(method),
+                "custom_hooks": method["custom_hooks"],
+            },
+            "The schedule. Learning rates and checkpoints follow the three counts": self._schedule(
+                method
+            ),
+            "MMEngine's plumbing": self._runtime(),
+        }
+        return "\n".join(f"# {title}.\n{assignments(body)}" for title, body in sections.items())
+
+    def _data_heading(self) -> str:
+        heading = "The data. `encoding` maps what a mask holds to a class id, and 255 is ignored"
+        warning = ".\n# SUPERVISED: this run trains on the target's own labels"
+        return heading + warning * bool(self.sets["target"].label_folder)
+
+    def _metainfo(self) -> dict[str, Any]:
+        table = self.tables["source"]
+        palette = dict(enumerate(default_palette(len(table.classes)))) | table.colours()
+        return {"classes": [*table.classes], "palette": [[*colour] for colour in palette.values()]}
+
+    def _pipelines(self) -> dict[str, Any]:
+        geometry = self.geometry
+        window = {"type": "RandomWindow", "size": geometry.crop, "scale": geometry.scale}
+        return {
+            "_train_pipeline": [_LOAD, _LABELS, window | {"zoom": (0.8, 1.25)}, _PACK],
+            "test_pipeline": [_LOAD, *geometry.resize, _LABELS, _PACK],
+        }
+
+    def _loaders(self, method: Mapping[str, Any]) -> dict[str, Any]:
+        pair: dict[str, Any] = {"type": "DomainPair"}
+        for name in ("source", "target"):
+            if name in self.sets:
+                pair[name] = self.sets[name].dataset(self.tables[name], "_train_pipeline")
+        if self.sets["target"].label_folder:
+            pair["supervised"] = True
+        loaders: dict[str, Any] = {
+            "train_dataloader": {
+                "batch_size": BATCH_SIZE,
+                "num_workers": self.workers,
+                "dataset": pair,
+            }
+        }
+        if "val" in self.sets:
+            loaders["val_dataloader"] = {
+                "batch_size": 1,
+                "sampler": {"type": "DefaultSampler", "shuffle": False},
+                "dataset": self.sets["val"].dataset(self.tables["val"], "test_pipeline"),
+            }
+            loaders["test_dataloader"] = Variable("val_dataloader")
+        return loaders
+
+    def _model(self, method: Mapping[str, Any]) -> dict[str, Any]:
+        model, count = copy.deepcopy(self.design.model), len(self.tables["source"].classes)
+        for head in head_configs(model):
+            head["num_classes"] = count
+        model["data_preprocessor"] |= {"size": self.geometry.crop}
+        model["data_preprocessor"].pop("size_divisor", None)
+        if "test_cfg" not in model:
+            side = 2 * max(self.geometry.crop) if self.design.likes_crop_size else 1024
+            model["test_cfg"] = {
+                "mode": "slide",
+                "crop_size": (side,) * 2,
+                "stride": (side * 7 // 8,) * 2,
+            }
+        model |= {key: method["model"][key] for key in _METHOD_KEYS if key in method["model"]}
+        model["uda"] = {name: term for name, term in model["uda"].items() if term}
+        if "source" not in self.sets:
+            model["uda"] = shipped("idpl/camvid_source_free.py")["model"]["uda"]
+        return model
+
+    def _schedule(self, method: Mapping[str, Any]) -> dict[str, Any]:
+        loop = method["train_cfg"] | self.schedule | self.design.train_cfg
+        if self.checkpoint:
+            start = {"load_from": self.checkpoint, "train_cfg": loop | {"warmup_iters": 0}}
+            return start | {"optim_wrapper": self.design.optim_wrapper}
+        return {"train_cfg": loop, "optim_wrapper": self.design.optim_wrapper}
+
+    def _runtime(self) -> dict[str, Any]:
+        runtime = shipped("_base_/runtime.py")
+        unused = () if "val" in self.sets else ("val_", "test_", "tta_")
+        return {key: value for key, value in runtime.items() if not key.startswith(unused)}

@@ -28,14 +28,6 @@ model = dict(
     ),
 )
 custom_hooks = [
-    dict(
-        type="PLDGHook",
-        rule=dict(alpha=(0.2, 0.25, 0.3), beta=0.9, gamma=8, ceiling=0.9),
-        pipeline=[
-            dict(type="LoadImageFromFile"),
-            dict(type="Resize", scale=(1280, 640), keep_ratio=True),
-            dict(type="PackSegInputs"),
-        ],
-    ),
+    dict(type="PLDGHook", rule=dict(alpha=(0.2, 0.25, 0.3), beta=0.9, gamma=8, ceiling=0.9)),
     dict(type="SubdomainSplitHook", easy_share=0.67),
 ]

@@ -57,6 +57,26 @@ class Batch(NamedTuple):
     crops: dict[str, Crops]
     is_split: bool = False
 
+    def to(self, device: torch.device) -> Batch:
+        moved = {
+            domain: Crops(*(tensor.to(device, non_blocking=True) for tensor in crops))
+            for domain, crops in self.crops.items()
+        }
+        return Batch(moved, self.is_split)
+
+    def parts(self, most: int | None) -> list[Batch]:
+        """Batches of `most` crops per domain, or as few as leave each with every kind of crop."""
+        sides = {domain: 2 if domain == "target" and self.is_split else 1 for domain in self.crops}
+        sizes = {domain: len(crops.images) for domain, crops in self.crops.items()}
+        wanted = -(-max(sizes.values()) // most) if most else 1
+        count = min(wanted, *(sizes[domain] // sides[domain] for domain in sizes))
+
+        def cut(domain: str, part: int) -> Crops:
+            by_side = (tensor.unflatten(0, (sides[domain], -1)) for tensor in self.crops[domain])
+            return Crops(*(tensor[:, part::count].flatten(0, 1) for tensor in by_side))
+
+        return [Batch({d: cut(d, part) for d in sizes}, self.is_split) for part in range(count)]
+
 
 @dataclass
 class PhaseBatches(Dataset[Batch]):

@@ -126,8 +126,9 @@ class FolderDataset(BaseSegDataset):
         return packed
 
     def keep_decoded(self) -> None:
-        """Decode each file once, as far as half a gigabyte goes."""
-        self._cache_room = _CACHE_BYTES
+        """Decode each file once, if that is likely to take under half a gigabyte."""
+        first, _ = self.image_format.read(self.get_data_info(0)["img_path"])
+        self._cache_room = _CACHE_BYTES if first.nbytes * len(self) <= _CACHE_BYTES else 0
 
     def _cached(self, path: str, read: Callable[[str], tuple[np.ndarray, Any]]) -> Any:
         if path in self._cache:

@@ -15,8 +15,8 @@ from ..core.confidence import top_class
 from ..datasets.images import ImageFormat, Raster
 from ..engine.precision import autocast, choose_precision
 from ..errors import InputError
+from ..models.folding import fold_for_good
 from ..models.inference import original_size_strips, padded
-from .lean import make_lean
 from .trained import Trained
 
 
@@ -47,7 +47,7 @@ class Predictor:
         self.image_format = ImageFormat(**trained.image_format)
         with DefaultScope.overwrite_default_scope("mmseg"):
             self._scale = Compose(trained.scaling)
-        make_lean(self.model, self.dtype)
+        fold_for_good(self.model, self.dtype)
 
     def __call__(self, image: str | Path | np.ndarray) -> Segmentation:
         if isinstance(image, np.ndarray):

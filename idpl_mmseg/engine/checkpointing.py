@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import mmengine
+import torch
 from mmengine.dist import broadcast_object_list, is_main_process
 from mmengine.hooks import Hook
 from mmseg.registry import HOOKS
@@ -33,17 +34,14 @@ class StageCheckpointHook(Hook):
         self.interval, self.max_keep_ckpts = interval, max_keep_ckpts
         self.max_keep_rounds = max_keep_rounds
 
-    def before_train(self, runner: Any) -> None:
-        self.saved_at = runner.iter
-
     def save(self, loop: Any) -> None:
         runner, state = loop.runner, loop.model.state_dict()
-        if broken := [name for name, value in state.items() if not value.isfinite().all()]:
+        is_finite = torch.stack([value.isfinite().all() for value in state.values()]).tolist()
+        if broken := [name for name, ok in zip(state, is_finite, strict=True) if not ok]:
             raise InputError(
                 f"{some(broken, 3)} became NaN or infinite by iteration {loop.iter}, and were "
                 "not saved. Lower the learning rate and pass --resume."
             )
-        self.saved_at = loop.iter
         if not is_main_process():
             return
         checkpoint = {

@@ -15,9 +15,19 @@ from mmengine.config import Config
 from mmengine.runner import Runner
 
 from ..errors import InputError
+from ..store.checkpoints import plain
+from ..store.config_text import assignments
 
 _RUNNER_KEYS = (*inspect.signature(Runner).parameters, "compile", "runner_type", "custom_imports")
 _PATH_KEYS = ("data_root", "img_path", "seg_map_path")
+
+
+class QuickConfig(Config):
+    """MMEngine formats a config with yapf, which takes half a second each time it is logged."""
+
+    @property
+    def pretty_text(self) -> str:
+        return assignments(plain(self.to_dict()))
 
 
 def shipped_configs() -> Path:
@@ -42,7 +52,8 @@ def load_config(
     path: str | Path, options: Mapping[str, Any] | None = None, work_dir: str | Path | None = None
 ) -> Config:
     try:
-        config = Config.fromfile(_locate(path))
+        read = Config.fromfile(_locate(path))
+        config = QuickConfig(read.to_dict(), read.text, read.filename)
     except (OSError, SyntaxError, KeyError, TypeError, NameError, UnicodeError) as error:
         raise InputError(f"Could not read the config {path}: {error}") from error
     for key in {*config} - {*_RUNNER_KEYS}:

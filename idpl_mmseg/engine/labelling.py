@@ -99,9 +99,10 @@ class _LabelWriter:
 class PLDGHook(Hook):
     """Pseudo-label dynamic generation: one pass over the target, into the round store.
 
+    Images are loaded and scaled by the config's `label_pipeline`, or else its `test_pipeline`.
+
     Args:
         rule: the labelling rule's config. Its type is `DynamicRule` unless it says otherwise.
-        pipeline: how to load and scale an image for labelling. By default, `test_pipeline`.
         batch_size: images per forward pass on each rank.
         zooms: label from the mean prediction at these zooms, every second one mirrored.
         debias: take the source loss's class weights out of the logits first, but leave each
@@ -113,7 +114,6 @@ class PLDGHook(Hook):
     def __init__(
         self,
         rule: Mapping[str, Any] | None = None,
-        pipeline: Sequence[Any] | None = None,
         batch_size: int = 4,
         zooms: Sequence[float] = (1,),
         debias: bool = False,
@@ -123,12 +123,12 @@ class PLDGHook(Hook):
         self.zooms, self.debias = zooms, debias
         check_count("PLDGHook's batch_size", batch_size, 1)
         self.rule: LabellingRule = TASK_UTILS.build({"type": "DynamicRule", **(rule or {})})
-        self.pipeline, self.batch_size = pipeline, batch_size
+        self.batch_size = batch_size
 
     def before_train(self, runner: Runner) -> None:
-        pipeline = self.pipeline or runner.cfg.get("test_pipeline")
+        pipeline = runner.cfg.get("label_pipeline") or runner.cfg.get("test_pipeline")
         if not pipeline:
-            raise InputError("PLDGHook has no pipeline. Give it one, or set test_pipeline.")
+            raise InputError("PLDGHook cannot load images. Add a test_pipeline to the config.")
         self.target = TargetPass(runner.train_loop, pipeline, self.batch_size, self.zooms)
 
     def before_round(self, runner: Runner, round: Round) -> None:

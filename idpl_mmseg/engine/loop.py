@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ..core.schedule import plan
 from ..datasets import Batch, PhaseBatches
-from ..errors import InputError, check_number
+from ..errors import InputError, check_count, check_number
 from ..models import UDASegmentor
 from ..store import WorkDir
 from ..store.checkpoints import Checkpoint
@@ -46,6 +46,8 @@ class AdaptationLoop(BaseLoop):
         align_rate: that phase's factor on the rates.
         ramp: the share of each phase over which the rates rise.
         precision: "auto", "float32", "bfloat16" or "float16".
+        crops_per_pass: the most crops of each domain that a process holds in memory at once. A
+            larger batch accumulates its gradients over several passes.
     """
 
     epoch, max_epochs = 0, 1
@@ -62,9 +64,12 @@ class AdaptationLoop(BaseLoop):
         align_rate: float = 0.2,
         ramp: float = 0.05,
         precision: str = "auto",
+        crops_per_pass: int | None = None,
     ) -> None:
+        if crops_per_pass is not None:
+            check_count("train_cfg.crops_per_pass", crops_per_pass, 1)
         check_number("train_cfg.ramp", ramp, 0, 1)
-        self._runner, self.ramp = runner, ramp
+        self._runner, self.ramp, self.crops_per_pass = runner, ramp, crops_per_pass
         self.warmup_iters, self.round_iters = warmup_iters, round_iters
         self.phases = plan(warmup_iters, rounds, round_iters, round_rates, align_share, align_rate)
         self.phase, self.iter, self.max_iters = self.phases[0], 0, self.phases[-1].stop
@@ -132,13 +137,12 @@ class AdaptationLoop(BaseLoop):
         optimizer.restart(self.device.type, self.dtype, self.model.uda.parameters())
         if resumed:
             optimizer.load_state_dict(resumed.pop("optimizer"))
-        batches, done = self.batches(), self.iter - phase.start
-        options = {"num_workers": self.num_workers, "pin_memory": self.device.type == "cuda"}
+        length, done = phase.stop - phase.start, self.iter - phase.start
         title = phase.stage + " (aligning)" * (phase.kind == "align")
         self.runner.model.train()
         with (
-            loading(batches.__getitem__, range(done, len(batches)), **options) as stream,
-            progress(title, len(batches), "step", done) as bar,
+            self.stream(range(done, length)) as stream,
+            progress(title, length, "step", done) as bar,
             self._interrupts.deferred(),
         ):
             for batch in stream:
@@ -148,6 +152,12 @@ class AdaptationLoop(BaseLoop):
                     bar.close()
                     say(f"Stopped and saved at iteration {self.iter}. Pass --resume to go on.")
                     raise SystemExit(128 + signal)
+
+    def stream(self, steps: Sequence[int]) -> AbstractContextManager[Iterator[Batch]]:
+        """These steps' batches of the current phase, from workers that load ahead."""
+        pinned = self.device.type == "cuda"
+        fetch = self.batches().__getitem__
+        return loading(fetch, steps, num_workers=self.num_workers, pin_memory=pinned)
 
     def batches(self) -> PhaseBatches:
         """This rank's batches in the current phase."""
@@ -169,14 +179,10 @@ class AdaptationLoop(BaseLoop):
         if not runner.param_schedulers:
             runner.optim_wrapper.scale_rates(self.phase.rate_at(self.iter, self.ramp))
         runner.call_hook("before_train_iter", batch_idx=self.iter, data_batch=batch)
-        self._tally.add(self.step(batch))
+        self.step(batch)
 
-        done = self.iter + 1
-        # Gradients that are still being accumulated cannot be saved.
-        is_whole = runner.optim_wrapper.has_updated
-        signal = self._interrupts.pending() if is_whole else 0
-        is_due = done // self._saver.interval > self._saver.saved_at // self._saver.interval
-        saves = is_whole and (signal or is_due or done == self.phase.stop)
+        done, signal = self.iter + 1, self._interrupts.pending()
+        saves = signal or done % self._saver.interval == 0 or done == self.phase.stop
         scalars = None
         if saves or done % self._log_every == 0:
             means = self._tally.take_means(done)
@@ -188,18 +194,20 @@ class AdaptationLoop(BaseLoop):
             self._saver.save(self)
         return signal
 
-    def step(self, batch: Batch) -> dict[str, Tensor]:
+    def step(self, batch: Batch) -> None:
         """Forward, backward and update, with no wait for the device."""
         phase, optimizer = self.phase, self.runner.optim_wrapper
         torch.manual_seed(phase.seed(self.seed, self.iter - phase.start, get_dist_info()[0]))
         if any(term.needs_teacher for term in self.model.terms(phase.kind).values()):
             began = self.warmup_iters if phase.round else 0
             self.model.uda["teacher"].follow(self.model, self.iter - began)  # type: ignore[operator]
-        optimizer.place(self.iter - phase.start, phase.stop - phase.start)
-        with optimizer.optim_context(self.runner.model):
-            with self.autocast():
-                outputs: dict[str, Tensor] = self.runner.model(
-                    batch, mode="adapt", phase=phase.kind
-                )
-            optimizer.update_params(sum(value for name, value in outputs.items() if is_loss(name)))
-        return outputs
+        model, parts = self.runner.model, batch.to(self.device).parts(self.crops_per_pass)
+        for part in parts:
+            waits = is_model_wrapper(model) and part is not parts[-1]
+            with model.no_sync() if waits else nullcontext():
+                with self.autocast():
+                    outputs: dict[str, Tensor] = model(part, mode="adapt", phase=phase.kind)
+                optimizer.backward(sum(v for k, v in outputs.items() if is_loss(k)) / len(parts))
+            self._tally.add(outputs)
+        optimizer.step()
+        optimizer.zero_grad()

@@ -43,15 +43,6 @@ class AdaptationOptimWrapper(OptimWrapper):
         self.scaler = torch.amp.GradScaler(device, enabled=dtype == torch.float16)
         self._apart = set(apart)
 
-    def place(self, step: int, length: int) -> None:
-        """Say which step of a phase comes next. Accumulation never reaches across phases."""
-        self.initialize_count_status(nn.Identity(), 0, length)
-        self._inner_count = step
-
-    @property
-    def has_updated(self) -> bool:
-        return bool(self.should_update())
-
     def scale_rates(self, factor: float) -> None:
         for group, rate in zip(self.param_groups, self._base_rates, strict=True):
             group["lr"] = rate * factor

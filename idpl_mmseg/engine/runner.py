@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import uuid
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from unittest.mock import patch
 
 import torch
 from mmengine.dist import master_only
-from mmengine.logging import MMLogger
+from mmengine.logging import MessageHub, MMLogger
 from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
 from mmengine.runner import Runner
 from mmseg.registry import RUNNERS
@@ -45,8 +46,20 @@ class AdaptationRunner(Runner):
         with on_cpu:
             super().setup_env(env_cfg)
 
+    def _own_name(self) -> str:
+        """MMEngine shares objects by name, so a notebook's second run would log into its first."""
+        return f"{self.experiment_name}_{uuid.uuid4().hex[:8]}"
+
+    def build_message_hub(self, message_hub: Any = None) -> MessageHub:
+        return super().build_message_hub(message_hub or {"name": self._own_name()})
+
+    def build_visualizer(self, visualizer: Any = None) -> Any:
+        if isinstance(visualizer, dict):
+            visualizer = {**visualizer, "name": self._own_name()}
+        return super().build_visualizer(visualizer)
+
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
-        logger = super().build_logger(*args, **kwargs)
+        logger = super().build_logger(*args, **{"name": self._own_name(), **kwargs})
         for handler in logger.handlers:
             if not isinstance(handler, logging.FileHandler):
                 handler.addFilter(_is_worth_showing)

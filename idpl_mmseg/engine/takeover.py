@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+import torch
 
 from mmengine.runner import Runner
 from mmseg.registry import DATASETS
 
 from ..datasets import DomainPair, FolderDataset
 from ..errors import InputError, check_count, some
+from ..parallel import usable_cores
 from .config import with_roots
 from .optimizer import AdaptationOptimWrapper
 
@@ -23,6 +27,11 @@ def optimizer(runner: Runner) -> bool:
     kind = config.get("type", "OptimWrapper")
     if kind not in {"OptimWrapper", "AmpOptimWrapper"}:
         raise InputError(f"optim_wrapper.type is {kind}. Use OptimWrapper.")
+    if config.get("accumulative_counts", 1) != 1:
+        raise InputError(
+            "optim_wrapper.accumulative_counts would shorten the schedule. Remove it, give the "
+            "whole batch as batch_size, and set train_cfg.crops_per_pass to what fits in memory."
+        )
     config.pop("loss_scale", None)
     runner.optim_wrapper = config | {"type": AdaptationOptimWrapper.__name__}
     return bool(kind == "AmpOptimWrapper")
@@ -48,11 +57,17 @@ def loading(loop: AdaptationLoop) -> None:
         loop.model.pretrained = None
 
 
+def _spare_cores() -> int:
+    return max(0, min(14, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")) - 1))
+
+
 def data(runner: Runner, dataloader: dict[str, Any]) -> tuple[DomainPair, int, int]:
     """The datasets, the batch size and the number of workers. The loop draws its own batches."""
     config = with_roots(dataloader, runner.cfg)
     pair = DATASETS.build(config.pop("dataset"))
-    batch_size, num_workers = config.pop("batch_size", None), config.pop("num_workers", 0)
+    batch_size, num_workers = config.pop("batch_size", None), config.pop("num_workers", None)
+    if num_workers is None:
+        num_workers = _spare_cores() if torch.cuda.is_available() else 0
     config.pop("persistent_workers", None)  # workers live for one phase, whatever it says
     if not isinstance(pair, DomainPair) or config:
         raise InputError(

@@ -36,7 +36,7 @@ class Prediction(NamedTuple):
 
 
 @dataclass
-class _Images:
+class TargetImages:
     data: DomainPair
     pipeline: Callable[[dict[str, Any]], dict[str, Any]]
 
@@ -56,7 +56,7 @@ class TargetPass:
         self, loop: Any, pipeline: Sequence[Any], batch_size: int = 4, zooms: Sequence[float] = (1,)
     ) -> None:
         self.loop, self.model, self.batch_size, self.zooms = loop, loop.model, batch_size, zooms
-        self.images = _Images(loop.data, loop.data.target_pipeline(pipeline))
+        self.images = TargetImages(loop.data, loop.data.target_pipeline(pipeline))
         self.offsets: Tensor | None = None
 
     def groups(self, indices: Sequence[int], stack: ExitStack) -> Iterator[Group]:

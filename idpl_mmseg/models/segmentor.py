@@ -21,6 +21,7 @@ from ..datasets import Batch, Crops
 from ..errors import InputError, check_number
 from .assembly import blank_images, complete
 from .fast_conv import speed_up_convolutions
+from .folding import fold_while_training
 from .head_losses import heads_of, take_class_weights
 from .inference import LARGE_IMAGE, logit_strips, original_size_strips
 from .step import Step, View
@@ -72,6 +73,7 @@ class UDASegmentor(EncoderDecoder):
         config = complete(segmentor)
         super().__init__(**ConfigDict(copy.deepcopy(config)))
         speed_up_convolutions(self.backbone)
+        fold_while_training(self.backbone)
         self.plain_config = {"type": "EncoderDecoder", **config}
         check_number("model.restyle", restyle, 0, 1)
         self.pretrained, self.jitter, self.restyle = weights, Jitter(jitter, noise, blur), restyle

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import torch
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ..core import IGNORE
 from ..core.confidence import entropy
 from ..core.losses import divergence_from_uniform, masked_mean, soft_cross_entropy
 from ..datasets import DomainPair
@@ -88,12 +90,24 @@ class SourceLoss(Term):
 
 @MODELS.register_module()
 class PseudoLabelLoss(Term):
-    """The heads' losses on the round's pseudo labels, never weighted by class."""
+    """The heads' losses on the round's pseudo labels, never weighted by class.
+
+    Args:
+        easy_only: leave the hard subdomain's crops unlabelled (IntraDA).
+    """
 
     needs_pseudo_labels = True
 
+    def __init__(self, easy_only: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.needs_split = easy_only
+
     def forward(self, step: Step) -> Tensor:
-        return self.weight * supervised_loss(step.target)
+        view = step.target
+        if self.needs_split and step.is_split:
+            easy, hard = view.labels.chunk(2)
+            view = replace(view, labels=torch.cat([easy, torch.full_like(hard, IGNORE)]))
+        return self.weight * supervised_loss(view)
 
 
 @MODELS.register_module()

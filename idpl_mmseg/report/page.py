@@ -44,7 +44,7 @@ def _render(template: str, **context: Any) -> str:
 
 def write_report(*work_dirs: str | Path, out: str | Path | None = None) -> Path:
     """Write one run's report, or a comparison of several. Returns the page's path."""
-    if not work_dirs or Path(out or ".html.html").suffix.lower() not in {".html", ".htm"}:
+    if not work_dirs or (out and Path(out).suffix.lower() not in {".html", ".htm"}):
         raise InputError("A report needs one work dir or more, and a name that ends in .html.")
     runs = [*map(Run, work_dirs)]
     if len(runs) > 1:

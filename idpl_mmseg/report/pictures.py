@@ -12,11 +12,13 @@ from torch import Tensor
 
 from ..core import IGNORE
 from ..core.confidence import top_class
+from ..core.resampling import resize
 from ..datasets import Crops
 from ..datasets.domains import evenly_spaced
 from ..datasets.folder import image_name
 from ..datasets.images import viewable
 from ..datasets.transforms import resize_labels
+from ..engine.target_pass import TargetImages
 from ..models import SelfAttentionDiscriminator, View
 from ..models.inference import padded
 from ..store.samples import Picture
@@ -54,27 +56,28 @@ class Photographer:
     def take(self, count: int) -> list[Picture]:
         pictures = [*self._validation(count)] if self.loop.runner.val_loop else []
         if self.data.names and (steps := self.loop.runner.cfg.get("test_pipeline")):
-            pipeline = self.data.target_pipeline(steps)
-            self._load = lambda index: pipeline(self.data.target_image(index))["inputs"]
-            pictures += [*self._target(count), *self._extremes(min(count + 1, _EXTREMES))]
+            load = TargetImages(self.data, self.data.target_pipeline(steps))
+            pictures += [*self._target(load, count), *self._extremes(load, count and _EXTREMES)]
         return pictures
 
     def _painted(self, labels: np.ndarray) -> np.ndarray:
         return self.colours[resize_labels(labels, _shown_size(labels.shape))]
 
     def _look(self, image: Tensor, labels: np.ndarray | None = None) -> View:
-        shown = _middle(image)[None]
-        known = np.full(shown.shape[2:], IGNORE) if labels is None else _middle(labels).copy()
+        # Stretched to the size that padding would give, so that every map covers the picture.
+        shown = _middle(image)[None].float()
+        shown = resize(shown, padded(self.model, shown).shape[2:])
+        known = np.full((1, 1), IGNORE, np.uint8) if labels is None else _middle(labels).copy()
+        known = resize_labels(known, shown.shape[2:])
         crops = Crops(shown, torch.from_numpy(known)[None], torch.ones_like(shown[:, 0]).bool())
         view: View = self.model.view(crops)
         with self.loop.autocast():
-            inputs = padded(self.model, self.model.normalise(view.images))
-            view.features = self.model.extract_feat(inputs)
+            view.features = self.model.extract_feat(self.model.normalise(view.images))
             _ = view.logits
         return view
 
-    def _prediction(self, view: View) -> np.ndarray:
-        return self._painted(top_class(view.full_logits[0]).classes.cpu().numpy())
+    def _prediction(self, view: View, photo: np.ndarray) -> np.ndarray:
+        return self.colours[top_class(resize(view.logits, photo.shape[:2])[0]).classes.cpu()]
 
     def _validation(self, count: int) -> Iterator[Picture]:
         dataset = self.loop.runner.val_loop.dataloader.dataset
@@ -84,21 +87,22 @@ class Photographer:
                 sample["inputs"],
                 sample["data_samples"].gt_sem_seg.data[0].byte().numpy(),
             )
+            photo = _photo(_middle(image))
             kinds = {
-                "image": _photo(_middle(image)),
+                "image": photo,
                 "truth": self._painted(_middle(resize_labels(truth, image.shape[1:]))),
-                "prediction": self._prediction(self._look(image)),
+                "prediction": self._prediction(self._look(image), photo),
             }
             name = image_name(dataset, sample["data_samples"].img_path)
             yield from (Picture("validation", name, *item) for item in kinds.items())
 
-    def _target(self, count: int) -> Iterator[Picture]:
+    def _target(self, load: TargetImages, count: int) -> Iterator[Picture]:
         for index in evenly_spaced(len(self.data.names), count):
-            name, image, labels = self.data.names[index], self._load(index), None
+            name, image, labels = self.data.names[index], load(index), None
             if self.store.has_labels:
                 labels = resize_labels(self.store.read_labels(name), image.shape[1:])
-            view = self._look(image, labels)
-            kinds = {"image": _photo(view.images[0]), "prediction": self._prediction(view)}
+            view, photo = self._look(image, labels), _photo(_middle(image))
+            kinds = {"image": photo, "prediction": self._prediction(view, photo)}
             if labels is not None:
                 kinds["pseudo labels"] = self._painted(_middle(labels))
                 kinds |= self._attention(view, kinds["image"])
@@ -124,10 +128,10 @@ class Photographer:
             )
         return maps
 
-    def _extremes(self, count: int) -> Iterator[Picture]:
+    def _extremes(self, load: TargetImages, count: int) -> Iterator[Picture]:
         split, names = self.store.read_subdomains(), self.data.names
         order = sorted(range(len(split)), key=lambda index: split[names[index]][::-1])
         count = min(count, len(order) // 2)
         for group, indices in (("easiest", order[::-1][:count]), ("hardest", order[:count])):
             for index in indices:
-                yield Picture(group, names[index], "image", _photo(_middle(self._load(index))))
+                yield Picture(group, names[index], "image", _photo(_middle(load(index))))

@@ -91,7 +91,8 @@ def _timm(name: str) -> Design:
 
 
 def _vision_transformer(config: dict[str, Any], probe: TimmBackbone) -> Design:
-    dinov2 = shipped("_base_/models/fpn_dinov2.py")["model"]
+    tuned = shipped("idpl/camvid_day2dusk_dinov2_plus.py")["model"]
+    dinov2 = _light() | {part: tuned[part] for part in ("backbone", "neck", "decode_head")}
     depth = len(probe.model.feature_info.info)
     taps = {"out_indices": [depth * quarter // 4 - 1 for quarter in (1, 2, 3, 4)]}
     dinov2["backbone"] |= config | taps

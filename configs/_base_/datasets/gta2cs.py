@@ -5,6 +5,7 @@ target_root = "data/cityscapes"
 _load = [dict(type="LoadImageFromFile"), dict(type="LoadAnnotations")]
 _pack = dict(type="PackSegInputs")
 test_pipeline = [_load[0], dict(type="Resize", scale=(1024, 512), keep_ratio=True), _load[1], _pack]
+label_pipeline = [_load[0], dict(type="Resize", scale=(1280, 640), keep_ratio=True), _pack]
 tta_pipeline = [
     _load[0],
     dict(
@@ -20,7 +21,6 @@ tta_pipeline = [
 
 train_dataloader = dict(
     batch_size=8,
-    num_workers=8,
     dataset=dict(
         type="DomainPair",
         source=dict(

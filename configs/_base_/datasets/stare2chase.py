@@ -28,7 +28,6 @@ test_pipeline = [
 
 train_dataloader = dict(
     batch_size=4,
-    num_workers=0,
     dataset=dict(
         type="DomainPair",
         source=dict(

@@ -1,0 +1,1 @@
+"""Side-by-side measurements of accuracy, speed and scale, which write the tables in the docs."""

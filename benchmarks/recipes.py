@@ -114,7 +114,7 @@ class Task:
         """The target images with their masks, for scoring alone."""
         target: dict[str, Any] = config.to_dict()["train_dataloader"]["dataset"]["target"]
         target["data_prefix"]["seg_map_path"] = self.target_labels
-        return target | {"pipeline": config.test_pipeline}
+        return target | {"pipeline": []}
 
 
 TASKS = {

@@ -98,6 +98,7 @@ class Trial:
         config.work_dir = ""
         if self.tunes:
             config.test_dataloader.dataset = task.adaptation_set(config)
+            config.test_dataloader.dataset.pipeline = config.test_pipeline
         return config
 
     @cached_property

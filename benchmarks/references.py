@@ -40,7 +40,9 @@ def supervised_step(
     dtype: torch.dtype | None,
 ) -> Callable[[], object]:
     """MMSeg's `train_step` on `count` crops. A `dtype` also brings our layout and optimizer."""
-    model = MODELS.build(ConfigDict(copy.deepcopy(config))).to(device)
+    config = ConfigDict(copy.deepcopy(config))
+    config.data_preprocessor.size = crops.labels.shape[1:]
+    model = MODELS.build(config).to(device)
     model.init_weights()
     model.train()
     if dtype:

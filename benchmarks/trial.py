@@ -6,6 +6,7 @@ import contextlib
 import copy
 import hashlib
 import json
+import os
 import random
 import shutil
 import time
@@ -144,6 +145,8 @@ class Trial:
 
     def _train(self, config: Config, key: str) -> dict[str, Any]:
         config.work_dir, config.resume = str(self.folder / key), True
+        if os.environ.get("OMP_NUM_THREADS") == "1":  # other trials have the other cores
+            config.train_dataloader.num_workers = config.test_dataloader.num_workers = 0
         Path(config.work_dir).mkdir(parents=True, exist_ok=True)
         is_fresh = not WorkDir(config.work_dir).is_used
         with (

@@ -23,6 +23,8 @@ from idpl_mmseg.store import Checkpoints
 ROOT = Path(__file__).parents[1]
 CONFIGS = ROOT / "configs"
 CLASSES = 9
+# Real data, for a few tests that are skipped without it.
+SHARED = Path(os.getenv("IDPL_TEST_DATA", ROOT / "data/reference"))
 
 
 def save(path, pixels, **options):

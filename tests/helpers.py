@@ -26,6 +26,13 @@ CLASSES = 9
 # Real data, for a few tests that are skipped without it.
 SHARED = Path(os.getenv("IDPL_TEST_DATA", ROOT / "data/reference"))
 
+MODEL = shipped("idpl/demo.py")["model"]
+EVERY_TERM = shipped("idpl/gta2cs.py")["model"]["uda"] | {
+    "anchor": dict(type="AnchorLoss"),
+    "mixed": dict(type="ConsistencyLoss", mix=True, hidden=0.5, block=8),
+    "mixed_labels": dict(type="ConsistencyLoss", mix=True, labels="round"),
+}
+
 
 def save(path, pixels, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -80,14 +87,12 @@ def cli(*arguments):
     return main([*map(str, arguments)])
 
 
-def start(*arguments, env=None, **options):
+def start(*arguments, env=None, program=sys.executable, **options):
     """A Python process that finds the package of this checkout."""
     paths = os.pathsep.join(filter(None, [str(ROOT), str(ROOT / "tests"), os.getenv("PYTHONPATH")]))
     environment = os.environ | {"PYTHONPATH": paths, "OMP_NUM_THREADS": "1", **(env or {})}
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    return subprocess.Popen(
-        [sys.executable, *map(str, arguments)], env=environment, **output, **options
-    )
+    return subprocess.Popen([program, *map(str, arguments)], env=environment, **output, **options)
 
 
 def finish(process, code=0):
@@ -115,7 +120,7 @@ def summary(work_dir):
 def build(**changes):
     """The demo's segmentor."""
     torch.manual_seed(0)
-    model = MODELS.build(ConfigDict(shipped("idpl/demo.py")["model"] | changes))
+    model = MODELS.build(ConfigDict(MODEL | changes))
     model.init_weights()
     return model
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, finish, read, start, summary, weights
+from helpers import EVERY_TERM, ROOT, finish, read, start, summary, weights
 
 from idpl_mmseg import Predictor
 from idpl_mmseg.core import DynamicThresholds
@@ -9,12 +9,6 @@ from idpl_mmseg.engine import AdaptationRunner
 from idpl_mmseg.engine.config import load_config
 
 pytestmark = pytest.mark.gpu
-EVERY_TERM = {
-    "model.restyle": 0.5,
-    "model.uda.anchor": dict(type="AnchorLoss"),
-    "model.uda.mixed": dict(type="ConsistencyLoss", mix=True, hidden=0.5),
-    "model.uda.entropy": dict(type="IgnoredEntropyLoss"),
-}
 
 
 def test_labels_are_those_of_the_cpu():
@@ -38,7 +32,8 @@ def test_a_run_learns_on_the_gpu_and_predicts_alike_on_the_cpu(tiny, capsys, pre
 
 
 def test_a_step_never_waits_for_the_gpu(tiny):
-    options = EVERY_TERM | {"train_cfg.precision": "auto", "train_cfg.crops_per_pass": 1}
+    options = {"model.uda": EVERY_TERM, "model.restyle": 0.5}
+    options |= {"train_cfg.precision": "auto", "train_cfg.crops_per_pass": 1}
     config = load_config(tiny.config(options), {"optim_wrapper.clip_grad.max_norm": 1}, tiny.folder)
     runner = AdaptationRunner.from_cfg(config)
     runner.train()

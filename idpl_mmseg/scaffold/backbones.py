@@ -124,7 +124,8 @@ def for_config(config: dict[str, Any], origin: object, *, is_trained: bool) -> D
         )
     is_ours = config.get("train_cfg", {}).get("type") == "AdaptationLoop"
     wrapper = config.get("optim_wrapper") or _adamw(5e-4, 5e-5)
-    wrapper = {k: v for k, v in wrapper.items() if k != "loss_scale"} | {"type": "OptimWrapper"}
+    dropped = ("loss_scale", "dtype", "accumulative_counts")
+    wrapper = {k: v for k, v in wrapper.items() if k not in dropped} | {"type": "OptimWrapper"}
     # Its rates were for batches several times larger, and it has converged at far lower ones.
     gentle = {"round_rates": 0.05} if is_trained and not is_ours else {}
     return Design(model | {"type": "UDASegmentor"}, wrapper, gentle)

@@ -97,11 +97,9 @@ def init(
     if trained and scale is None and (tested := trained.tested_scale):
         geometry = replace(geometry, scale=tested)
     _fit_input(design.model, first.images, pretrained, trained)
-    draft = Draft(
-        sets, tables, design, geometry, choose_schedule(first.images.count, geometry, budget), recipe,
-        checkpoint=trained and _absolute(str(trained.path)),
-        workers=min(8, os.process_cpu_count() or 1) if budget is GPU else 0,
-    )  # fmt: skip
+    schedule = choose_schedule(first.images.count, geometry, budget)
+    start = _absolute(str(trained.path)) if trained else None
+    draft = Draft(sets, tables, design, geometry, schedule, recipe, start)
     _write(Path(out), draft.text(), trained)
     return draft
 

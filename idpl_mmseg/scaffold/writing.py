@@ -21,6 +21,7 @@ RECIPES = {
     "plus": "idpl/camvid_day2dusk_plus.py",
     "source-only": "baselines/camvid_source_only.py",
 }
+_WITHOUT_SOURCE = "idpl/camvid_source_free.py"
 _METHOD_KEYS = ("jitter", "noise", "blur", "restyle", "uda")
 _LOAD, _LABELS, _PACK = (
     {"type": t} for t in ("LoadImageFromFile", "LoadAnnotations", "PackSegInputs")
@@ -38,10 +39,9 @@ class Draft:
     schedule: dict[str, int]
     recipe: str
     checkpoint: str | None
-    workers: int
 
     def text(self) -> str:
-        method = shipped(RECIPES[self.recipe])
+        method = shipped(RECIPES[self.recipe] if "source" in self.sets else _WITHOUT_SOURCE)
         sections: dict[str, Mapping[str, Any]] = {
             "Where the data is. Move a folder with, say, --cfg-options target_images=/new/place": {
                 key: path for folders in self.sets.values() for key, path in folders.roots.items()
@@ -49,7 +49,7 @@ class Draft:
             "The classes in id order. Add hard_classes=[…] to have their mean scored too": {
                 "_metainfo": self._metainfo()
             },
-            "Scaling and cropping. Keep `scale` the same in both pipelines": self._pipelines(),
+            "Scaling and cropping. Keep `scale` the same in all pipelines": self._pipelines(),
             self._data_heading(): self._loaders(method),
             "The segmentor. `uda` lists the loss terms, and the hooks label and split the target": {
                 "model": self._model(method),
@@ -75,10 +75,15 @@ class Draft:
     def _pipelines(self) -> dict[str, Any]:
         geometry = self.geometry
         window = {"type": "RandomWindow", "size": geometry.crop, "scale": geometry.scale}
-        return {
+        pipelines = {
             "_train_pipeline": [_LOAD, _LABELS, window | {"zoom": (0.8, 1.25)}, _PACK],
             "test_pipeline": [_LOAD, *geometry.resize, _LABELS, _PACK],
         }
+        if "val" in self.sets:
+            flips = [{"type": "RandomFlip", "prob": chance} for chance in (0.0, 1.0)]
+            views = {"type": "TestTimeAug", "transforms": [flips, [_LABELS], [_PACK]]}
+            pipelines["tta_pipeline"] = [_LOAD, *geometry.resize, views]
+        return pipelines
 
     def _loaders(self, method: Mapping[str, Any]) -> dict[str, Any]:
         pair: dict[str, Any] = {"type": "DomainPair"}
@@ -87,13 +92,9 @@ class Draft:
                 pair[name] = self.sets[name].dataset(self.tables[name], "_train_pipeline")
         if self.sets["target"].label_folder:
             pair["supervised"] = True
-        loaders: dict[str, Any] = {
-            "train_dataloader": {
-                "batch_size": BATCH_SIZE,
-                "num_workers": self.workers,
-                "dataset": pair,
-            }
-        }
+        if temperature := method["train_dataloader"]["dataset"].get("rare_classes"):
+            pair["rare_classes"] = temperature
+        loaders: dict[str, Any] = {"train_dataloader": {"batch_size": BATCH_SIZE, "dataset": pair}}
         if "val" in self.sets:
             loaders["val_dataloader"] = {
                 "batch_size": 1,
@@ -119,7 +120,7 @@ class Draft:
         model |= {key: method["model"][key] for key in _METHOD_KEYS if key in method["model"]}
         model["uda"] = {name: term for name, term in model["uda"].items() if term}
         if "source" not in self.sets:
-            model["uda"] = shipped("idpl/camvid_source_free.py")["model"]["uda"]
+            del model["uda"]["source"]
         return model
 
     def _schedule(self, method: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,131 @@
+"""Real processes and real signals."""
+
+import os
+import resource
+import shutil
+import signal
+
+import pytest
+import torch
+from helpers import EVERY_TERM, ROOT, Tiny, finish, same_weights, start, summary
+
+from idpl_mmseg import InputError, train
+from idpl_mmseg.store import WorkDir
+
+OPTIONS = {
+    "model.uda": EVERY_TERM,
+    "model.uda.output_space.discriminator.channels": 4,
+    "model.decode_head.dropout_ratio": 0.1,
+    "train_cfg.align_share": 0.25,
+    "default_hooks.checkpoint.interval": 2,
+    "custom_imports.imports": ["idpl_mmseg", "saboteur"],
+}
+
+
+@pytest.fixture(scope="module")
+def undisturbed(streets, tmp_path_factory):
+    tiny = Tiny(streets, tmp_path_factory.mktemp("undisturbed"))
+    return tiny.train(OPTIONS), tiny.folder / "tiny.py"
+
+
+def struck(config, work_dir, function, call, number, *more):
+    """Start a run whose process group gets a signal on the `call`th call of `function`."""
+    arguments = [ROOT / "tools/train.py", config, "--work-dir", work_dir, "--resume", *more]
+    return start(*arguments, env={"STRIKE": f"{function} {call} {number}"}, process_group=0)
+
+
+def assert_resumes_exactly(undisturbed, work_dir):
+    reference, config = undisturbed
+    moved = train(config, work_dir.rename(work_dir.with_name("moved")), resume=True)
+    assert same_weights(reference, moved)
+    assert summary(reference) == summary(moved)
+    for path in reference.glob("rounds/**/*.*"):
+        assert path.read_bytes() == (moved / path.relative_to(reference)).read_bytes()
+
+
+@pytest.mark.parametrize(
+    "strikes",
+    [
+        pytest.param([("step", 3), ("labels", 4), ("checkpoint", 2)], id="warm-up, labels, save"),
+        pytest.param([("scores", 2), ("step", 1), ("step", 3)], id="boundary, mid-round"),
+    ],
+)
+def test_a_run_killed_again_and_again_ends_bit_for_bit_the_same(undisturbed, tmp_path, strikes):
+    for strike in strikes:
+        finish(struck(undisturbed[1], tmp_path / "run", *strike, signal.SIGKILL), -signal.SIGKILL)
+    assert_resumes_exactly(undisturbed, tmp_path / "run")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_polite_signal_saves_first(undisturbed, tmp_path, number):
+    workers = ("--cfg-options", "train_dataloader.num_workers=1")
+    output = finish(
+        struck(undisturbed[1], tmp_path / "run", "step", 5, number, *workers), 128 + number
+    )
+    assert "saved at iteration 5" in output
+    assert "Traceback" not in output
+    assert_resumes_exactly(undisturbed, tmp_path / "run")
+
+
+def test_a_full_disk_leaves_the_last_good_state(undisturbed, tmp_path):
+    run = train(undisturbed[1], tmp_path / "run", options={"train_cfg.rounds": 1})
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, before[1]))
+    try:
+        with pytest.raises(InputError, match=r"Could not write .*iter_8\.pth.*Free some space"):
+            train(undisturbed[1], run, resume=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert not [*run.glob(".*.partial")]
+    assert_resumes_exactly(undisturbed, run)
+
+
+def test_a_used_work_dir_is_left_alone(undisturbed, tmp_path):
+    run = shutil.copytree(undisturbed[0], tmp_path / "run")
+    before = {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
+    with pytest.raises(InputError, match="Pass --resume"):
+        train(undisturbed[1], run, options={"model.jitter": 0.4})
+    assert all(path.read_bytes() == content for path, content in before.items())
+
+
+def test_a_live_work_dir_keeps_a_second_run_out(undisturbed, tmp_path):
+    first = struck(undisturbed[1], tmp_path / "run", "step", 3, signal.SIGSTOP)
+    try:
+        os.waitpid(first.pid, os.WUNTRACED)
+        with pytest.raises(InputError, match="Another run is training"):
+            train(undisturbed[1], tmp_path / "run", resume=True)
+    finally:
+        first.send_signal(signal.SIGCONT)
+    finish(first)
+    assert same_weights(undisturbed[0], tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"train_dataloader.dataset.target.indices": 5}, r"target images \(removed 5, 6\)"),
+        ({"train_cfg.round_iters": 9}, r"round_iters \(was 3, is 9\)"),
+        ({"model.decode_head.channels": 16}, "the model"),
+        (
+            {
+                f"{dataset}.metainfo.classes": [*"abcdef", "pole", "sign", "person"]
+                for dataset in ("train_dataloader.dataset.source", "val_dataloader.dataset")
+            },
+            r"classes \(added a, b.*removed building",
+        ),
+    ],
+)
+def test_resuming_something_else_says_what_changed(undisturbed, tmp_path, options, message):
+    run = shutil.copytree(undisturbed[0], tmp_path / "run")
+    with pytest.raises(InputError, match=message):
+        train(undisturbed[1], run, options=options, resume=True)
+
+
+def test_a_newer_format_is_refused(undisturbed, tmp_path):
+    run = shutil.copytree(undisturbed[0], tmp_path / "run")
+    path = WorkDir(run).checkpoints.latest()
+    checkpoint = torch.load(path)
+    checkpoint["uda"]["format"] += 1
+    torch.save(checkpoint, path)
+    with pytest.raises(InputError, match="Upgrade idpl-mmseg"):
+        train(undisturbed[1], run, resume=True)

@@ -55,7 +55,7 @@ def run(trials: Sequence[Trial], results: Path, jobs: int) -> dict[str, Result]:
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
         while missing := [trial for trial in trials if trial.key not in done]:
             for trial in missing:
-                key, *call = _next_step(trial, trials, done) or [None]
+                key, *call = _next_step(trial, trials, done) or [""]
                 if call and len(running) < jobs and key not in dict(running.values()):
                     running[pool.submit(*call)] = key, trial
             for future in wait(running, return_when=FIRST_COMPLETED).done:

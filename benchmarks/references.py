@@ -40,15 +40,14 @@ def supervised_step(
     dtype: torch.dtype | None,
 ) -> Callable[[], object]:
     """MMSeg's `train_step` on `count` crops. A `dtype` also brings our layout and optimizer."""
-    config = ConfigDict(copy.deepcopy(config))
-    config.data_preprocessor.size = crops.labels.shape[1:]
-    model = MODELS.build(config).to(device)
+    model = MODELS.build(ConfigDict(copy.deepcopy(config))).to(device)
+    model.data_preprocessor.size = crops.labels.shape[1:]
     model.init_weights()
     model.train()
     if dtype:
         model.to(memory_format=torch.channels_last)
     learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimizer = OptimWrapper(torch.optim.AdamW(learning, 1e-6, fused=dtype and True))
+    optimizer = OptimWrapper(torch.optim.AdamW(learning, 1e-6, fused=True if dtype else None))
     rows = [row % len(crops.images) for row in range(count)]
 
     def step() -> object:

@@ -65,7 +65,7 @@ class Bench:
         options = {f"train_cfg.{key}": value for key, value in short.items()}
         config = load_config(path, {**roots, **options, "model.pretrained": None}, folder)
         config.val_dataloader = config.val_cfg = config.val_evaluator = None
-        del config.default_hooks["report"]
+        config.default_hooks.report = None
         self.runner, self.folder = AdaptationRunner.from_cfg(config), folder
         self.runner.train()
         self.loop = self.runner.train_loop
@@ -106,11 +106,8 @@ class Bench:
             )
             for d in (loop.dtype, None)
         )
-        calls = (
-            lambda: self._train([batch] * 4),
-            *(lambda s=s: [s() for _ in "1234"] for s in (tuned, stock)),
-        )
-        ours, same, plain = (250 * time for time in side_by_side(*calls))
+        times = side_by_side(lambda: self._train([batch]), tuned, stock, calls_per_turn=4)
+        ours, same, plain = (1e3 * time for time in times)
         yield _row("IDPL step, time", ours, same, "ms", 1.15)
         memory = [peak_bytes(call) / 2**20 for call in (lambda: self._train([batch]), tuned)]
         yield _row("IDPL step, peak memory", memory[0], memory[1], "MiB", 1.2)

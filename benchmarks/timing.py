@@ -21,9 +21,13 @@ def seconds(call: Call) -> float:
     return time.perf_counter() - began
 
 
-def side_by_side(*calls: Call, repeats: int = 5) -> list[float]:
+def side_by_side(*calls: Call, repeats: int = 5, calls_per_turn: int = 1) -> list[float]:
     """Each call's median time. They take turns, so that a change in load hits all alike."""
-    turns = [[seconds(call) for call in calls] for _ in range(repeats + 1)]
+
+    def turn(call: Call) -> float:
+        return seconds(lambda: [call() for _ in range(calls_per_turn)]) / calls_per_turn
+
+    turns = [[*map(turn, calls)] for _ in range(repeats + 1)]
     return [statistics.median(times) for times in zip(*turns[1:], strict=True)]
 
 
@@ -36,5 +40,5 @@ def peak_bytes(call: Call) -> int:
         return torch.cuda.max_memory_allocated() - before
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         call()
-    events = [e for e in profile.kineto_results.events() if e.name() == "[memory]"]  # type: ignore[union-attr]
+    events = [e for e in profile.kineto_results.events() if e.name() == "[memory]"]
     return int(max(accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns()))))

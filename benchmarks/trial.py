@@ -95,7 +95,7 @@ class Trial:
         task = TASKS[self.task]
         config = task.config(self.recipe, {"randomness.seed": self.seed, **self.options})
         config.val_dataloader = config.val_cfg = config.val_evaluator = None
-        del config.default_hooks["report"]
+        config.default_hooks.report = None
         config.work_dir = ""
         if self.tunes:
             config.test_dataloader.dataset = task.adaptation_set(config)

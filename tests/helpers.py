@@ -73,7 +73,7 @@ class Tiny:
         config = load_config(CONFIGS / "idpl/demo.py", settings)
         config.merge_from_dict(options or {})
         if not report:
-            del config.default_hooks["report"]
+            config.default_hooks.report = None
         self.folder.mkdir(parents=True, exist_ok=True)
         path = self.folder / "tiny.py"
         path.write_text(config.pretty_text, "utf-8")

@@ -184,7 +184,7 @@ def test_masks_pair_across_conventions(image, mask):
 
 
 def test_two_masks_for_an_image_ask_for_a_suffix():
-    with pytest.raises(InputError, match="--label-suffix 2ndHO.png"):
+    with pytest.raises(InputError, match=r"--label-suffix 2ndHO\.png"):
         pair(["a.jpg"], ["a_1stHO.png", "a_2ndHO.png"], "masks")
 
 

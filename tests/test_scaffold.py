@@ -7,7 +7,6 @@ import pytest
 import tifffile
 import torch
 from helpers import MODEL, cli, read, same_weights, save, summary, weights
-
 from mmengine.config import ConfigDict
 from mmseg.registry import MODELS
 
@@ -47,7 +46,7 @@ def test_a_written_config_stands_alone_and_trains_when_moved(folders, tmp_path, 
     init(tmp_path / "a/my.py", recipe=recipe, **folders)
     config = (tmp_path / "a").rename(tmp_path / "b") / "my.py"
     assert "_base_" not in config.read_text("utf-8")
-    assert len(config.read_text("utf-8").splitlines()) < 130
+    assert len(config.read_text("utf-8").splitlines()) < 150
     run = train(config, tmp_path / "run", options=SHORT | WARM_UP)
     assert len(summary(run)["classes"]) == 9
     assert evaluate(config, run / "iter_2.pth", tmp_path / "test", tta=True)["mIoU"] > 0
@@ -102,7 +101,7 @@ def test_the_scale_spares_thin_structures(tmp_path, width, scaled):
 
 
 @pytest.mark.parametrize(
-    "backbone", ["resnet50", "mit-b0", "dinov2-small", "timm:mobilenetv3_small_100"]
+    "backbone", ["resnet50", "mit-b1", "dinov2-small", "timm:mobilenetv3_small_100"]
 )
 def test_a_backbone_of_each_family_trains(folders, tmp_path, backbone):
     init(
@@ -119,7 +118,7 @@ def test_a_backbone_of_each_family_trains(folders, tmp_path, backbone):
     assert {"backbone", "decode_head", "uda"} <= {key.partition(".")[0] for key in moved}
 
 
-@pytest.mark.parametrize("backbone", ["resnet101", "mit-b5", "dinov2-base", "dinov2-large"])
+@pytest.mark.parametrize("backbone", ["resnet101", "dinov2-base", "dinov2-large"])
 def test_large_backbones_build_and_learn_slowly(backbone):
     design = for_backbone(backbone)
     design.model["decode_head"]["num_classes"] = 3

@@ -18,7 +18,7 @@ default_hooks = dict(
     checkpoint=dict(type="StageCheckpointHook", interval=500),
     logger=dict(type="LoggerHook", interval=20, log_metric_by_epoch=False),
     report=dict(type="ReportHook"),
-    visualization=dict(type="SegVisualizationHook"),
+    visualization=dict(type="SegVisualizationHook", interval=1),
 )
 # The loop hands over means already, so there is nothing left to smooth.
 log_processor = dict(by_epoch=False, window_size=1)

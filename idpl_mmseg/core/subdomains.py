@@ -14,7 +14,7 @@ from torch import Tensor
 
 
 class Instances(NamedTuple):
-    """What one pass saw of N images: N×C pixel counts and mean confidences, and N mean entropies."""
+    """Of N images: N×C pixel counts and mean confidences, and N mean entropies."""
 
     pixels: Tensor
     confidence: Tensor

@@ -88,7 +88,7 @@ def _header(cells: list[str]) -> list[str] | None:
 
 
 def _records(text: str, path: object) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each line's number and cells. The header settles the separator; titles above it are skipped."""
+    """Each line's number and cells. The header, below any title, settles the separator."""
     for separator in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         if header := next(filter(None, map(_header, reader)), None):

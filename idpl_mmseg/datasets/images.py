@@ -48,7 +48,7 @@ def viewable(image: np.ndarray) -> np.ndarray:
 def _check_size(path: Path, height: int, width: int) -> None:
     if height * width > MAX_PIXELS:
         raise InputError(
-            f"{path}: {width}×{height} is over the limit of {MAX_PIXELS:,} pixels. Cut it into tiles."
+            f"{path}: {width}×{height} is over the limit of {MAX_PIXELS:,} pixels. Tile it."
         )
 
 
@@ -57,9 +57,12 @@ def _read_tiff(path: Path) -> Raster:
 
     with tifffile.TiffFile(path) as tiff:
         page, series = tiff.pages.first, tiff.series[0]
-        _check_size(path, page.imagelength, page.imagewidth)
         # Bands may be stored per pixel, as planes or as pages. Reduced copies are no part of it.
-        pixels = np.moveaxis(series.asarray(), [series.axes.index(a) for a in "YX"], [0, 1])
+        axes = [series.axes.index(axis) for axis in "YX"]
+        if series.axes == "QYX" and series.shape[2] < min(series.shape[:2]):
+            axes = [0, 1]  # tifffile saves an H×W×bands array as H narrow pages
+        _check_size(path, *(series.shape[axis] for axis in axes))
+        pixels = np.moveaxis(series.asarray(), axes, [0, 1])
         pixels = pixels.reshape(*pixels.shape[:2], -1)
         if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "bu":
             pixels = ~pixels
@@ -69,15 +72,19 @@ def _read_tiff(path: Path) -> Raster:
         return Raster(pixels, int(page.tags.valueof("Orientation", 1)), palette)
 
 
+def _read_with_opencv(path: Path) -> np.ndarray:
+    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise OSError("its 16-bit data is damaged")
+    return pixels if pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+
+
 def _read_with_pillow(path: Path) -> Raster:
     with Image.open(path) as image:
         _check_size(path, image.height, image.width)
         palette = None
         if _is_deep(image):
-            pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-            if pixels is None:
-                raise OSError("its 16-bit data is damaged")
-            pixels = pixels if pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+            pixels = _read_with_opencv(path)
         elif image.mode == "P":
             pixels, palette = np.asarray(image), np.zeros((256, 3), np.uint8)
             colours = np.reshape(image.getpalette() or [], (-1, 3))

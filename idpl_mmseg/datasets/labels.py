@@ -114,8 +114,9 @@ class LabelEncoding:
             unknown.append([key for key in reading if key not in self.ids])
             if not unknown[-1]:
                 return [self.ids[key] for key in reading]
+        fewest = min(unknown, key=len)
         raise InputError(
-            f"{mask.path}: holds {some(min(unknown, key=len))}, which the class table lacks. Add "
+            f"{mask.path}: holds {some(fewest)}, which the class table lacks. Add "
             "a row for each (named ignore, to skip its pixels); if the file was saved as JPEG or "
             "resized smoothly, save it again from the original."
         )

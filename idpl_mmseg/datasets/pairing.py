@@ -123,7 +123,7 @@ def pair(images: list[str], masks: list[str], folder: str | Path) -> dict[str, s
             break
     for image, options in best.items():
         if len(options) > 1:
-            ending = max(options)[len(os.path.commonprefix([*options])) :]
+            ending = max(options)[len(os.path.commonprefix([*options])) :]  # noqa: RUF071
             raise InputError(
                 f"{folder}: {image} fits several masks: {some(options)}. Say how the right ones "
                 f"end, such as --label-suffix {ending} (seg_map_suffix in a config)."

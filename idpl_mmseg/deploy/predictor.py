@@ -42,7 +42,7 @@ class Predictor:
         trained = Trained.read(model)
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self.dtype = choose_precision(precision, self.device, amp=False)
-        self.model = trained.build().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.model = trained.build().to(self.device, memory_format=torch.channels_last)
         self.classes, self.palette = trained.classes, trained.palette
         self.image_format = ImageFormat(**trained.image_format)
         with DefaultScope.overwrite_default_scope("mmseg"):

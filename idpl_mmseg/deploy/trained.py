@@ -96,10 +96,10 @@ class Trained:
     def build(self) -> UDASegmentor:
         if not self.segmentor:
             raise InputError(f"{self.path}: holds no config. Give a checkpoint that MMSeg saved.")
-        arguments = copy.deepcopy(self.segmentor) | {"pretrained": None, "uda": {}}
+        arguments = ConfigDict(copy.deepcopy(self.segmentor), pretrained=None, uda={})
         del arguments["type"]
         with DefaultScope.overwrite_default_scope("mmseg"):
-            model: UDASegmentor = revert_sync_batchnorm(UDASegmentor(**ConfigDict(arguments)))
+            model: UDASegmentor = revert_sync_batchnorm(UDASegmentor(**arguments))
         load_state(model, self.state, self.path, whole=True)
         model.eval()
         return model

@@ -6,9 +6,11 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from mmengine.dist import get_world_size
+from torch.distributed import ReduceOp, all_reduce, new_group
 
 from .loading import STOP_SIGNALS
 
@@ -17,7 +19,7 @@ class Interrupts:
     def __init__(self) -> None:
         self._signal = 0
         # A CPU group, so that agreeing at every step never waits for a GPU.
-        self._group = torch.distributed.new_group(backend="gloo") if get_world_size() > 1 else None
+        self._group: Any = new_group(backend="gloo") if get_world_size() > 1 else None
 
     def _note(self, number: int, _: object) -> None:
         if self._signal == number == signal.SIGINT and self._group is None:
@@ -39,5 +41,5 @@ class Interrupts:
         """The number of a signal that any rank has received, or 0. All ranks must ask."""
         number = torch.tensor(self._signal)
         if self._group is not None:
-            torch.distributed.all_reduce(number, torch.distributed.ReduceOp.MAX, self._group)
+            all_reduce(number, ReduceOp.MAX, self._group)
         return int(number)

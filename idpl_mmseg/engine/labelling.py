@@ -47,7 +47,7 @@ def _in_order(
         yield from ((p.image, p.counts, p.entropy, p) for p in own)
         return
     own, here = iter(own), dict[int, Prediction]()
-    for window in batched(indices, batch_size * world_size):  # noqa: B911
+    for window in batched(indices, batch_size * world_size):
         while max(here, default=-1) < window[-1] and (prediction := next(own, None)):
             here[prediction.image] = prediction
         shared = {i: (here[i].counts.int(), here[i].entropy) for i in window if i in here}
@@ -70,16 +70,13 @@ class _LabelWriter:
     def _write(self, name: str, labels: np.ndarray) -> np.ndarray:
         self.round.store.write_labels(name, labels, self.palette)
         kept = torch.from_numpy(labels).flatten().bincount(minlength=256)[: len(self.palette)]
-        both = same = 0
+        agreement = [0, 0]
         if self.round.previous and self.round.previous.has_labels:
             before = self.round.previous.read_labels(name)
             if before.shape == labels.shape:
-                overlap = (before != IGNORE) & (labels != IGNORE)
-                both, same = (
-                    np.count_nonzero(overlap),
-                    np.count_nonzero(overlap & (before == labels)),
-                )
-        return np.array([*kept.tolist(), both, same])
+                both = (before != IGNORE) & (labels != IGNORE)
+                agreement = [int(np.count_nonzero(m)) for m in (both, both & (before == labels))]
+        return np.array([*kept.tolist(), *agreement])
 
     def submit(self, name: str, labels: Tensor) -> None:
         future = self._pool.submit(self._write, name, labels.cpu().numpy())
@@ -118,7 +115,7 @@ class PLDGHook(Hook):
         zooms: Sequence[float] = (1,),
         debias: bool = False,
     ) -> None:
-        for zoom in zooms or [None]:
+        for zoom in zooms or [0]:
             check_number("PLDGHook's zooms", zoom, 0.1, 4)
         self.zooms, self.debias = zooms, debias
         check_count("PLDGHook's batch_size", batch_size, 1)

@@ -65,8 +65,15 @@ class AdaptationRunner(Runner):
                 handler.addFilter(_is_worth_showing)
         return logger
 
+    def register_default_hooks(self, hooks: dict[str, Any] | None = None) -> None:
+        """None switches off any default hook. MMEngine allows that only for its own."""
+        ours = ("report", "visualization")
+        super().register_default_hooks(
+            {name: hook for name, hook in (hooks or {}).items() if hook or name not in ours}
+        )
+
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> Any:
-        model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        model = model.to(memory_format=torch.channels_last)
         if not self.distributed or model_wrapper_cfg is not None:
             return super().wrap_model(model_wrapper_cfg, model)
         on_gpu = torch.cuda.is_available()

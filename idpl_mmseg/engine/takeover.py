@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import torch
-
 from mmengine.runner import Runner
 from mmseg.registry import DATASETS
 

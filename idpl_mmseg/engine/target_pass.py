@@ -62,7 +62,7 @@ class TargetPass:
     def groups(self, indices: Sequence[int], stack: ExitStack) -> Iterator[Group]:
         """This rank's share of `indices`, in order. `stack` closes the workers."""
         rank, world_size = get_dist_info()
-        batches = [*batched(indices, self.batch_size)][rank::world_size]  # noqa: B911
+        batches = [*batched(indices, self.batch_size)][rank::world_size]
         own = [index for batch in batches for index in batch]
         if not own:
             return
@@ -124,4 +124,4 @@ class TargetPass:
 def _stackable(images: Iterable[tuple[int, Tensor]]) -> Iterator[Group]:
     """Runs of images of one size, each within a budget of pixels."""
     for (_, height, width), run in groupby(images, lambda item: item[1].shape):
-        yield from batched(run, max(1, _BATCH_PIXELS // (height * width)))  # noqa: B911
+        yield from batched(run, max(1, _BATCH_PIXELS // (height * width)))

@@ -64,7 +64,7 @@ class _Fold:
         pays = positions >= 4 * conv.weight[0].numel()
         self.is_done = pays and torch.is_grad_enabled() and not norm.training
         if not self.is_done:
-            return type(conv).forward(conv, x)  # type: ignore[no-any-return]
+            return type(conv).forward(conv, x)
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
         shift = norm.bias.addcmul(norm.running_mean, scale, value=-1)
         folded: Tensor = conv._conv_forward(x, conv.weight * scale.view(-1, 1, 1, 1), shift)

@@ -42,8 +42,7 @@ def _custom_head_loss(head: Any, view: View) -> Tensor:
     """A head with a `loss` of its own gets MMSeg's data samples, and is trusted with them."""
     samples = [SegDataSample(gt_sem_seg=PixelData(data=labels[None])) for labels in view.labels]
     losses = head.loss(view.features, samples, view.model.train_cfg)
-    total: Tensor = sum(value.mean() for name, value in losses.items() if "loss" in name)
-    return total
+    return torch.stack([value.mean() for name, value in losses.items() if "loss" in name]).sum()
 
 
 def _loss_on_kept_pixels(loss: nn.Module, logits: Tensor, labels: Tensor) -> Tensor:
@@ -64,13 +63,13 @@ def _head_loss(head: Any, view: View, class_weight: Tensor | None) -> Tensor:
     else:
         logits = view.enlarge(class_logits(head(view.features).float()), head.align_corners)
         log_probs = logits.log_softmax(1)
-    total: Tensor = sum(
+    first, *others = (
         loss.loss_weight * cross_entropy(log_probs, view.labels, class_weight, view.weights)
         if _is_cross_entropy(loss, head)
         else _loss_on_kept_pixels(loss, logits[:, -head.out_channels :], view.labels)
         for loss in as_list(head.loss_decode)
     )
-    return total
+    return sum(others, first)
 
 
 def heads_of(model: Any) -> list[Any]:

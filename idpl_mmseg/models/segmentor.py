@@ -29,7 +29,7 @@ from .teacher import Teacher
 from .terms import Term
 from .weights import load_backbone, take_source
 
-IDPL_TERMS = {
+IDPL_TERMS: dict[str, dict[str, Any]] = {
     "source": {"type": "SourceLoss"},
     "pseudo": {"type": "PseudoLabelLoss"},
     "subdomain": {
@@ -164,7 +164,7 @@ class UDASegmentor(EncoderDecoder):
             source.images = torch.cat([toned[:count], source.images[count:]])
         step, terms = Step(self, views, batch.is_split), self.terms(phase)
         self.look([*dict.fromkeys(view for term in terms.values() for view in term.views(step))])
-        outputs = {}
+        outputs: dict[str, Tensor] = {}
         for name, term in terms.items():
             result = term(step)
             named = {"loss": result} if isinstance(result, Tensor) else result

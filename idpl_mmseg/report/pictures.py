@@ -109,7 +109,7 @@ class Photographer:
             yield from (Picture("target", name, *item) for item in kinds.items())
 
     def _attention(self, view: View, photo: np.ndarray) -> dict[str, np.ndarray]:
-        """The maps of the hard classes that the image holds, or else of its smallest classes."""
+        """The maps of the hard classes that the image holds, and then of its smallest others."""
         found = (m for m in self.model.uda.modules() if isinstance(m, SelfAttentionDiscriminator))
         if (discriminator := next((m for m in found if m.kind != "global"), None)) is None:
             return {}
@@ -117,10 +117,10 @@ class Photographer:
         with self.loop.autocast():
             attention = discriminator(features, masks, entropy).attention[0].view_as(masks[0])
         classes, areas = self.data.metainfo["classes"], masks[0].sum((1, 2)).tolist()
-        hard = self.data.metainfo.get("hard_classes") or classes
-        present = [c for c, name in enumerate(classes) if name in hard and areas[c] >= 1]
+        hard = self.data.metainfo.get("hard_classes", ())
+        present = [c for c, area in enumerate(areas) if area >= 1]
         maps = {}
-        for c in sorted(sorted(present, key=areas.__getitem__)[:_ATTENDED]):
+        for c in sorted(present, key=lambda c: (classes[c] not in hard, areas[c]))[:_ATTENDED]:
             heat = cv2.resize((attention[c] / attention[c].max()).cpu().numpy(), photo.shape[1::-1])
             coloured = cv2.applyColorMap((heat**0.5 * 255).astype(np.uint8), cv2.COLORMAP_INFERNO)
             maps[f"attention: {classes[c]}"] = cv2.addWeighted(

@@ -47,9 +47,7 @@ class Run:
         lines = self._on_scores() if self.is_scored else self._on_areas()
         agreement = self.labelled[-1]["labels"]["agreement"] if self.labelled else None
         if agreement is not None:
-            lines.append(
-                f"The last two rounds' pseudo labels agree on {agreement:.1%} of the pixels that both kept."
-            )
+            lines.append(f"Where the last two rounds both kept a label, {agreement:.1%} agree.")
         return lines
 
     def _on_scores(self) -> list[str]:
@@ -74,7 +72,8 @@ class Run:
             for sign in (1, -1)
         )
         return [
-            "There are no validation labels, so this page shows what changed, not whether it is right. Judge that from the gallery.",
+            "There are no validation labels, so this page shows what changed, not whether it is "
+            "right. Judge that from the gallery.",
             f"Predicted on more pixels than before: {some(grew)}."
             if grew
             else "No class grew by a tenth.",
@@ -89,17 +88,12 @@ class Run:
     @property
     def sides(self) -> list[tuple[str, int, int, int | None]]:
         """Each round's name, its easy and hard counts, and how many images changed sides."""
-        rows, before = [], None
+        rows: list[tuple[str, int, int, int | None]] = []
+        before = set[str]()
         for name, split in self.splits.items():
             easy = {image for image, (_, is_easy) in split.items() if is_easy}
-            rows.append(
-                (
-                    name,
-                    len(easy),
-                    len(split) - len(easy),
-                    None if before is None else len(easy ^ before),
-                )
-            )
+            changed = len(easy ^ before) if rows else None
+            rows.append((name, len(easy), len(split) - len(easy), changed))
             before = easy
         return rows
 

@@ -14,7 +14,7 @@ from ..engine.config import shipped
 from ..errors import InputError
 from ..models import TimmBackbone
 
-NAMES = "resnet18, resnet34, resnet50, resnet101, mit-b0 to mit-b5, dinov2-small, dinov2-base, dinov2-large or timm:<name>"
+NAMES = "resnet18/34/50/101/152, mit-b0 to mit-b5, dinov2-small/base/large or timm:<name>"
 # Blocks per stage, and the hash in the name of MMSeg's ImageNet weights.
 _MIT = {
     "0": ([2, 2, 2, 2], "7e0fe6dd"),

@@ -41,7 +41,7 @@ class Folders:
                 f"{label_folder}: has no mask for {some(lacking)}. Add them, named like their "
                 "images, or remove those images."
             )
-        return cls(name, image_folder, label_folder or None, suffix, masks, Images.survey([*pairs]))  # type: ignore[arg-type]
+        return cls(name, image_folder, label_folder or None, suffix, masks, Images.survey([*pairs]))
 
     @property
     def roots(self) -> dict[str, str]:

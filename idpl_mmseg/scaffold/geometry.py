@@ -50,7 +50,7 @@ class Geometry:
 
 
 def _shares_pixel_size(source: Images, target: Images) -> bool:
-    """Tiles show more ground when they are larger. Photographs show the same view in more detail."""
+    """A larger tile shows more ground. A larger photograph shows the same view in more detail."""
     sides = sorted(max(images.shape) for images in (source, target))
     are_tiles = source.is_tiled and target.is_tiled
     return are_tiles and (sides[1] > 2 * sides[0] or sides[1] > _LARGE_TILE)

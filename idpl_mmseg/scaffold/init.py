@@ -144,7 +144,7 @@ def _agree_on_format(sets: dict[str, Folders], trained: Trained | None) -> None:
         if folders.images.bands != wanted:
             raise InputError(
                 f"{folders.image_folder}: its images have {folders.images.bands} bands, and "
-                f"{trained.path if trained else 'the target'} has {wanted}. Give all the same bands."
+                f"{trained.path if trained else 'the target'} has {wanted}. Make them agree."
             )
 
 

@@ -105,7 +105,7 @@ def parse(text: str, origin: object) -> dict[str, Any]:
 
 
 def check_types(config: object, origin: object) -> None:
-    """MMEngine imports and calls any dotted `type`, so a stored config may name registered ones only."""
+    """MMEngine imports and calls any dotted `type`, so a stored config may not hold one."""
     if isinstance(config, Mapping):
         if not re.fullmatch(r"(mm[a-z]+\.)?\w+", str(config.get("type"))):
             raise InputError(

@@ -36,7 +36,7 @@ class WorkDir:
                 fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except (BlockingIOError, PermissionError):
                 raise InputError(
-                    f"Another run is training in {self.folder}. Stop it, or pass another --work-dir."
+                    f"Another run is training in {self.folder}. Stop it, or change --work-dir."
                 ) from None
             yield
 

@@ -16,7 +16,7 @@ IGNORE = 255
 MAX_CLASSES = 255
 
 _PATTERN_OF_ONE = 0x3C00
-_CPU_STRIP = 2**17  # logits per strip: few enough to stay in cache between the passes over them
+_CPU_STRIP = 2**18  # logits per strip: few enough to stay in cache between the passes over them
 
 
 class TopClass(NamedTuple):
@@ -47,17 +47,17 @@ def top_class(logits: Tensor) -> TopClass:
     """Reduce C×H×W logits. Ties go to the first class, as with `argmax`."""
     logits = class_logits(logits)
     count, height, width = logits.shape
-    classes = logits.new_empty((height, width), dtype=torch.uint8)
-    confidence = logits.new_empty((height, width), dtype=torch.float32)
-    countdown = torch.arange(count, 0, -1, device=logits.device).byte().view(-1, 1, 1)
+    ranks, totals = (logits.new_empty((height, width), dtype=torch.float32) for _ in range(2))
+    countdown = torch.arange(0.0, -count, -1, device=logits.device).view(-1, 1, 1)
     rows = max(1, _CPU_STRIP // (count * width)) if logits.is_cpu else height
-    for top in range(0, height, rows):
-        strip = logits[:, top : top + rows].float().contiguous()
+    parts = logits.detach().split(rows, 1), ranks.split(rows), totals.split(rows)
+    for part, rank, total in zip(*parts, strict=True):
+        strip = part.float() if part.stride(2) == 1 else part.float().contiguous()
         gap = strip - strip.amax(0)
-        # `amax` is vectorised on CPU, where `argmax` and `max` are not.
-        classes[top : top + rows] = count - ((gap == 0).view(torch.uint8) * countdown).amax(0)
-        confidence[top : top + rows] = gap.exp_().sum(0).reciprocal_()
-    return TopClass(classes, confidence)
+        # On a CPU `amax` and `exp2` are several times faster than `argmax` and `exp`.
+        torch.amax(countdown.add(gap, alpha=3e38), 0, out=rank)
+        torch.sum(gap.mul_(math.log2(math.e)).exp2_(), 0, out=total)
+    return TopClass(ranks.neg_().byte(), totals.reciprocal_())
 
 
 def _first_pattern(num_classes: int) -> int:
@@ -83,4 +83,5 @@ def histogram(top: TopClass, num_classes: int) -> Tensor:
 def keep_confident(top: TopClass, thresholds: Tensor) -> Tensor:
     """The H×W uint8 labels of pixels that reach their class's threshold, and IGNORE elsewhere."""
     needed = thresholds.to(top.confidence).index_select(0, top.classes.flatten().int())
-    return torch.where(top.confidence >= needed.view_as(top.confidence), top.classes, IGNORE)
+    is_doubtful = (top.confidence >= needed.view_as(top.confidence)).logical_not_()
+    return is_doubtful.view(torch.uint8).mul_(IGNORE).bitwise_or_(top.classes)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch
 from mmengine.structures import PixelData
 from mmseg.models.losses import CrossEntropyLoss
 from mmseg.structures import SegDataSample

@@ -1,6 +1,7 @@
 """Run recipes × seeds × tasks, and write the accuracy tables in docs/results.md.
 
 Each result is stored as it arrives, so running the command again does only what is missing.
+The tables hold every stored result whose config is still the same.
 """
 
 from __future__ import annotations
@@ -74,7 +75,7 @@ def run(trials: Sequence[Trial], results: Path, jobs: int) -> dict[str, Result]:
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=["camvid", "retina"])
-    parser.add_argument("--recipes", nargs="+", choices=RECIPES, help="by default, all")
+    parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=[], help="(all)")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--jobs", type=int, default=1, help="how many runs go at once")
     parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/benchmark"))
@@ -86,19 +87,17 @@ def _arguments() -> argparse.Namespace:
 
 def main() -> None:
     given = _arguments()
-    trials = []
-    for task, seed in product(given.tasks, given.seeds):
-        names = given.recipes or (RECIPES if task == "camvid" else METHODS)
-        choosers = [chooser for name in names if (chooser := RECIPES[name].chooser)]
-        trials += [
-            Trial(task, name, RECIPES[name], seed, given.work_dir, given.tune, given.cfg_options)
-            for name in dict.fromkeys([*names, *choosers])
-            if TASKS[task].has(RECIPES[name])
-        ]
     is_final = not (given.tune or given.cfg_options)
     results = given.results if is_final else given.work_dir / "tuning.jsonl"
-    done = run(trials, results, given.jobs)
-    accuracy_tables.show(trials, done, publish=is_final and not given.recipes)
+    seeds = {*given.seeds, *(result["seed"] for result in read_results(results).values())}
+    known = [
+        Trial(task, name, recipe, seed, given.work_dir, given.tune, given.cfg_options)
+        for task, seed, (name, recipe) in product(given.tasks, sorted(seeds), RECIPES.items())
+        if TASKS[task].has(recipe) and (task == "camvid" or name in {*METHODS, *given.recipes})
+    ]
+    names = {*(given.recipes or RECIPES), *(RECIPES[name].chooser for name in given.recipes)}
+    wanted = [trial for trial in known if trial.name in names and trial.seed in given.seeds]
+    accuracy_tables.show(known, run(wanted, results, given.jobs), publish=is_final)
 
 
 if __name__ == "__main__":

@@ -12,80 +12,73 @@ from . import pages
 from .recipes import ABLATIONS, FEW_LABELS, METHODS, RECIPES
 from .trial import Trial
 
-Runs = dict[str, list[dict[str, Any]]]
-"""One task's results by recipe, in the order of the seeds. Each has its `warm_up`'s result."""
+BySeed = dict[int, dict[str, Any]]
+Runs = dict[str, BySeed]
+"""One task's results by recipe. Each has its `warm_up`'s result."""
 
 
-def _scores(runs: Sequence[Mapping[str, Any]], key: str) -> np.ndarray:
-    return np.array([run.get(key) for run in runs], float)
+def _spread(values: Sequence[float], sign: str = "") -> str:
+    deviation = f" ± {np.std(values, ddof=1):.1f}" if len(values) > 1 else ""
+    return f"{np.mean(values):{sign}.1f}{deviation}" if values else ""
 
 
-def _spread(values: np.ndarray, sign: str = "") -> str:
-    deviation = f" ± {values.std(ddof=1):.1f}" if len(values) > 1 else ""
-    return f"{values.mean():{sign}.1f}{deviation}"
+def _row(title: str, runs: BySeed, against: BySeed, keys: Mapping[str, str]) -> list[object]:
+    """The scores, and their seed-by-seed differences from those of `against`."""
+    shared = [] if runs is against else [seed for seed in runs if seed in against]
+    seconds = [run["seconds"] for run in runs.values() if run["seconds"]]
+    return [
+        title,
+        *(_spread([run[key] for run in runs.values()]) for key in keys),
+        *(_spread([runs[s][key] - against[s][key] for s in shared], "+") for key in keys),
+        f"{np.mean(seconds):.0f} s" if seconds else "",
+        len(runs),
+    ]
 
 
-def _comparison(runs: Runs, names: Sequence[str], against: str, keys: Mapping[str, str]) -> str:
-    """Each recipe's scores, and their seed-by-seed difference from those of `against`."""
-    header, rows = ["", *keys.values()], []
-    if against in runs:
-        header += [f"{title} over {RECIPES[against].title.strip('*')}" for title in keys.values()]
+def _comparison(runs: Runs, names: Sequence[str], keys: Mapping[str, str]) -> str:
+    """The first of `names` is what the others are compared with."""
+    against, rows, shown = runs.get(names[0], {}), [], set()
     for name in (name for name in names if name in runs):
-        row = [RECIPES[name].title, *(_spread(_scores(runs[name], key)) for key in keys)]
-        for key in keys if against in runs else ():
-            gain = _scores(runs[name], key) - _scores(runs[against], key)
-            row.append("" if name == against else _spread(gain, "+"))
-        seconds = _scores(runs[name], "seconds")
-        rows.append([*row, f"{np.nanmean(seconds):.0f}" if np.isfinite(seconds).any() else ""])
-    return pages.table([*header, "rounds, s"], rows)
-
-
-def _warm_ups(runs: Runs, keys: Mapping[str, str]) -> str:
-    shared = {results[0]["warm_up"]["key"]: name for name, results in reversed(runs.items())}
-    lines = []
-    for name in reversed(shared.values()):
-        warm_ups = [run["warm_up"] for run in runs[name]]
-        scores = ", ".join(f"{title} {_spread(_scores(warm_ups, k))}" for k, title in keys.items())
-        seconds = np.nanmean(_scores(warm_ups, "seconds"))
-        lines.append(
-            f"- The warm-up of {RECIPES[name].title.strip('*')}: {scores}, {seconds:.0f} s."
-        )
-    used = sorted({f"{r['hardware']}, {r['jobs']} at a time" for rs in runs.values() for r in rs})
-    return "\n".join([*lines, f"- Run on: {'; '.join(used)}."])
+        warm_ups = {seed: run["warm_up"] for seed, run in runs[name].items()}
+        if names[0] == "source_only" and not shown & (own := {w["key"] for w in warm_ups.values()}):
+            rows.append(_row("its own warm-up" if shown else "warm-up", warm_ups, against, keys))
+            shown |= own
+        rows.append(_row(RECIPES[name].title, runs[name], against, keys))
+    gains = [f"{title} gain" for title in keys.values()]
+    return pages.table(["", *keys.values(), *gains, "time", "seeds"], rows)
 
 
 def _label_quality(runs: Runs) -> str:
-    names = [n for n in ("rule_fixed", "rule_global", "iast", "idpl", "plus") if n in runs]
+    names = [n for n in ("fixed", "cbst", "iast", "idpl", "plus") if n in runs]
     means = [
-        [np.mean([run[key] for run in runs[name]], 0) for key in ("precision", "recall")]
+        [np.mean([run[key] for run in runs[name].values()], 0) for key in ("precision", "recall")]
         for name in names
     ]
     rows = [
         [name, *(f"{precision[c]:.0f} / {recall[c]:.0f}" for precision, recall in means)]
-        for c, name in enumerate(runs[names[0]][0]["IoU"])
+        for c, name in enumerate(next(iter(runs["idpl"].values()))["IoU"])
     ]
     return pages.table(["", *(RECIPES[name].title for name in names)], rows)
 
 
 def _tables(task: str, runs: Runs) -> Iterator[tuple[str, str]]:
-    keys = (
-        {"mIoU_hard": "vessel IoU"} if task == "retina" else {"mIoU": "mIoU", "mIoU_hard": "hard"}
-    )
-    yield task, f"{_comparison(runs, [*METHODS], 'source_only', keys)}\n\n{_warm_ups(runs, keys)}"
-    if runs.keys() & ABLATIONS.keys():
-        yield f"{task} ablations", _comparison(runs, ["idpl", *ABLATIONS], "idpl", keys)
+    keys = {"mIoU_hard": "vessel"} if task == "retina" else {"mIoU": "mIoU", "mIoU_hard": "hard"}
+    results = [run for by_seed in runs.values() for run in by_seed.values()]
+    used = "; ".join(sorted({f"{run['hardware']}, {run['jobs']} at a time" for run in results}))
+    yield task, f"{_comparison(runs, [*METHODS], keys)}\n\nRun on {used}."
     if "idpl" in runs:
         yield f"{task} labels", _label_quality(runs)
-    if runs.keys() & FEW_LABELS.keys():
-        yield f"{task} few labels", _comparison(runs, ["plus", *FEW_LABELS], "plus", keys)
+    for title, recipes in (("ablations", ABLATIONS), ("few labels", FEW_LABELS)):
+        if runs.keys() & recipes.keys():
+            yield f"{task} {title}", _comparison(runs, ["idpl", *recipes], keys)
 
 
 def show(trials: Sequence[Trial], done: Mapping[str, dict[str, Any]], *, publish: bool) -> None:
-    by_task: dict[str, Runs] = defaultdict(lambda: defaultdict(list))
-    for trial in trials:
-        by_task[trial.task][trial.name].append(
-            done[trial.key] | {"warm_up": done[trial.warm_up_key]}
-        )
+    """Tabulate those of the trials that are done."""
+    by_task: dict[str, Runs] = defaultdict(lambda: defaultdict(dict))
+    for trial in (trial for trial in trials if trial.key in done):
+        result = done[trial.key] | {"warm_up": done[trial.warm_up_key]}
+        by_task[trial.task][trial.name][trial.seed] = result
     for task, runs in by_task.items():
         for name, text in _tables(task, dict(runs)):
             print(f"\n{name}\n\n{text}")

@@ -66,9 +66,9 @@ ABLATIONS = {
     "heads_none": _ablation("discriminator: none", weight=0),
 }
 FEW_LABELS = {
-    f"{how}_{count}": Recipe(f"{count} {how}", "idpl/{}_plus.py", {}, count, chooser)
+    f"{how}_{count}": Recipe(f"{count} {how}", "idpl/{}.py", {}, count, chooser)
     for count in (2, 5, 10)
-    for how, chooser in (("random", None), ("chosen", "plus"))
+    for how, chooser in (("random", None), ("chosen", "idpl"))
 }
 RECIPES = METHODS | ABLATIONS | FEW_LABELS
 

@@ -192,6 +192,7 @@ def _fit_input(
     if trained:
         model["pretrained"] = None
         return
+    model["data_preprocessor"].setdefault("test_cfg", {"size_divisor": 32})
     if pretrained:
         is_none = pretrained.casefold() == "none"
         model["pretrained"] = None if is_none else _absolute(pretrained)

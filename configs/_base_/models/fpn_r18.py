@@ -7,6 +7,8 @@ model = dict(
         mean=[123.675, 116.28, 103.53],
         std=[58.395, 57.12, 57.375],
         bgr_to_rgb=True,
+        # At other sizes the coarse maps drift against the image, by pixels that thin classes lack.
+        test_cfg=dict(size_divisor=32),
     ),
     backbone=dict(
         type="ResNet", depth=18, norm_cfg=dict(type="BN", requires_grad=False), norm_eval=True

@@ -70,6 +70,7 @@ model = dict(
         norm_cfg=_norm,
     ),
     jitter=0.15,
+    restyle=1,  # from IDPL+: in the rounds, source crops take the target crops' tones
     uda=dict(
         source=dict(type="SourceLoss", balance=0.5),
         pseudo=dict(type="PseudoLabelLoss"),
@@ -85,8 +86,8 @@ custom_hooks = [dict(type="PLDGHook", batch_size=20), dict(type="SubdomainSplitH
 train_cfg = dict(
     type="AdaptationLoop",
     warmup_iters=700,
-    rounds=3,
-    round_iters=150,
+    rounds=5,
+    round_iters=130,
     round_rates=0.75,
     precision="float32",  # layers this narrow gain nothing from bfloat16
 )

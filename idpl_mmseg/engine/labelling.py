@@ -64,7 +64,7 @@ class _LabelWriter:
         self.round, self.palette = round, metainfo["palette"]
         self._pool = stack.enter_context(ThreadPoolExecutor(2))
         self._queue: deque[tuple[Future[np.ndarray], int]] = deque()
-        # Kept pixels per class; then those kept in both rounds, and those that also agree.
+        # Kept pixels per class; then the last round's, and those of them that stay the same.
         self._totals = np.zeros(len(self.palette) + 2, np.int64)
 
     def _write(self, name: str, labels: np.ndarray) -> np.ndarray:
@@ -74,8 +74,8 @@ class _LabelWriter:
         if self.round.previous and self.round.previous.has_labels:
             before = self.round.previous.read_labels(name)
             if before.shape == labels.shape:
-                both = (before != IGNORE) & (labels != IGNORE)
-                agreement = [int(np.count_nonzero(m)) for m in (both, both & (before == labels))]
+                had = before != IGNORE
+                agreement = [int(np.count_nonzero(m)) for m in (had, had & (before == labels))]
         return np.array([*kept.tolist(), *agreement])
 
     def submit(self, name: str, labels: Tensor) -> None:
@@ -88,8 +88,8 @@ class _LabelWriter:
         """Wait for all ranks. Returns the kept pixels per class, and the labels' agreement."""
         totals = torch.from_numpy(sum((future.result() for future, _ in self._queue), self._totals))
         all_reduce(totals)
-        both, same = totals[-2:].tolist()
-        return totals[:-2], same / both if both else None
+        earlier, same = totals[-2:].tolist()
+        return totals[:-2], same / earlier if earlier else None
 
 
 @HOOKS.register_module()

@@ -32,7 +32,7 @@ def thresholds(run: Run) -> list[tuple[str, bytes]]:
     charts = []
     for stage in run.labelled[-4:]:
         rows, axes = run.store(stage).read_thresholds(most=300), _chart("image", "threshold")
-        axes.set(ylim=(min(0.4, rows[:, 1:].min()), 1), facecolor="#c9ccd1")
+        axes.set(ylim=(rows[:, 1:].min() - 0.05, 1), facecolor="#c9ccd1")
         for colour, values in zip(run.colours, rows.T[1:], strict=True):
             axes.plot(
                 rows[:, 0] + 1, values, color=colour, linewidth=1.3, marker="." * (len(rows) < 3)

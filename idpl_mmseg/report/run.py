@@ -47,7 +47,7 @@ class Run:
         lines = self._on_scores() if self.is_scored else self._on_areas()
         agreement = self.labelled[-1]["labels"]["agreement"] if self.labelled else None
         if agreement is not None:
-            lines.append(f"Where the last two rounds both kept a label, {agreement:.1%} agree.")
+            lines.append(f"The last round kept {agreement:.1%} of the pseudo labels before it.")
         return lines
 
     def _on_scores(self) -> list[str]:

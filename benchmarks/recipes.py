@@ -13,6 +13,7 @@ from mmengine.config import Config
 from idpl_mmseg.engine.config import load_config, shipped_configs
 
 _load = cache(load_config)
+_ANEW = {"_delete_": True}
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,8 @@ METHODS = {
     "dinov2": Recipe("**IDPL+**, DINOv2", "idpl/{}_dinov2_plus.py"),
 }
 ABLATIONS = {
-    "rule_fixed": _ablation("labels: fixed threshold", rule={"type": "FixedRule"}),
-    "rule_global": _ablation("labels: global thresholds", rule={"type": "GlobalRule"}),
+    "rule_fixed": _ablation("labels: fixed threshold", rule={"type": "FixedRule", **_ANEW}),
+    "rule_global": _ablation("labels: global thresholds", rule={"type": "GlobalRule", **_ANEW}),
     "split_per_class": _ablation("split: per-class median", score={"per_class": True}),
     "split_entropy": _ablation("split: entropy", score={"type": "EntropyScore"}),
     "split_random": _ablation("split: random", score={"type": "RandomScore"}),

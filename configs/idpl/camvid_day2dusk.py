@@ -19,4 +19,5 @@ model = dict(
         ),
     ),
 )
-custom_hooks = [dict(type="PLDGHook"), dict(type="SubdomainSplitHook")]
+# With IAST's gamma of 8, most of the labels kept for rare classes are wrong.
+custom_hooks = [dict(type="PLDGHook", rule=dict(gamma=32)), dict(type="SubdomainSplitHook")]

@@ -8,6 +8,7 @@ _base_ = [
 
 model = dict(
     jitter=0.2,
+    teacher_decay=0.999,  # for the recipes that add a teacher
     uda=dict(
         source=dict(type="SourceLoss"),
         output_space=dict(

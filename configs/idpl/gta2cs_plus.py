@@ -12,11 +12,11 @@ model = dict(
         output_space=None,
         smoothing=None,
         entropy=None,
-        mixed=dict(type="ConsistencyLoss", labels="round", mix=True),
+        mixed=dict(type="ConsistencyLoss", mix=True),
     ),
 )
 custom_hooks = [
-    dict(type="PLDGHook", zooms=(1, 0.75, 1.5), debias=True),
+    dict(type="PLDGHook", zooms=(1, 0.75, 1.5)),
     dict(type="SubdomainSplitHook"),
 ]
 _base_.train_dataloader.dataset.source.pipeline[2].size = (512, 512)

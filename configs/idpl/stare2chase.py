@@ -19,4 +19,4 @@ model = dict(
         ),
     ),
 )
-custom_hooks = [dict(type="PLDGHook"), dict(type="SubdomainSplitHook")]
+custom_hooks = [dict(type="PLDGHook", rule=dict(gamma=32)), dict(type="SubdomainSplitHook")]

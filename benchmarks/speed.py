@@ -172,12 +172,10 @@ def measure(folder: Path) -> str:
             runs.append([f"`{name}.py`", *bench.full_run()])
         if name == names[0]:
             rows += [bench.labelling(), *bench.steps(), bench.waiting(30), bench.predicting()]
-        precision = str(bench.loop.dtype).removeprefix("torch.")
-        bench.runner.model.to("meta")  # MMEngine's hubs keep a finished run alive
-        bench.runner.optim_wrapper.optimizer.state.clear()
+        del bench
         gc.collect()
     parts = [
-        f"`{names[0]}.py` in {precision} on {hardware()}, with torch {torch.__version__} and "
+        f"`{names[0]}.py` on {hardware()}, with torch {torch.__version__} and "
         f"{torch.get_num_threads()} CPU threads.",
         pages.table(["", "ours", "reference", "ratio", "goal"], rows),
     ]

@@ -34,7 +34,9 @@ from .recipes import TASKS, Recipe
 
 
 def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:12]
+    # Other hardware gives another warm-up, and differences are taken from one and the same.
+    text = json.dumps([hardware(), *parts], sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def _warm_up_only(config: Config) -> Config:

@@ -1,4 +1,4 @@
-"""A faster way to train deep, narrow convolutions in bfloat16 on a CPU.
+"""A faster way to train deep, narrow convolutions on a CPU.
 
 oneDNN reorders a layer's weights and their gradient at every step. On a small feature map that
 takes longer than the convolution, and a matrix product needs no reordering.
@@ -30,7 +30,7 @@ class SmallMapConv2d(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
         positions = x[:, 0].numel() / (self.stride[0] * self.stride[1])
         is_small = positions <= self.out_channels
-        if is_small and torch.is_grad_enabled() and torch.is_autocast_enabled("cpu"):
+        if is_small and torch.is_grad_enabled() and x.is_cpu:
             return conv_as_product(x, self.weight, self.bias, self.stride)
         return super().forward(x)
 

@@ -26,7 +26,9 @@ CLASSES = 9
 # Real data, for a few tests that are skipped without it.
 SHARED = Path(os.getenv("IDPL_TEST_DATA", ROOT / "data/reference"))
 
-MODEL = shipped("idpl/demo.py")["model"]
+# The demo's segmentor, with IDPL's terms alone.
+MODEL = shipped("idpl/demo.py")["model"] | {"restyle": 0}
+del MODEL["uda"]["mixed"]
 EVERY_TERM = shipped("idpl/gta2cs.py")["model"]["uda"] | {
     "anchor": dict(type="AnchorLoss"),
     "mixed": dict(type="ConsistencyLoss", mix=True, hidden=0.5, block=8),
@@ -68,6 +70,8 @@ class Tiny:
             "data_root": str(self.data),
             "train_dataloader.batch_size": 2,
             "custom_hooks.0.batch_size": 2,
+            "model.uda.mixed": None,
+            "model.restyle": 0,
             **{f"train_cfg.{key}": value for key, value in short.items()},
         }
         config = load_config(CONFIGS / "idpl/demo.py", settings)

@@ -1,4 +1,4 @@
-# What `idpl-mmseg demo` trains: a tiny network from scratch, on the streets that it renders.
+# What `idpl-mmseg demo` trains: IDPL+ on a tiny network from scratch, on streets that it renders.
 _base_ = "../_base_/runtime.py"
 
 data_root = "work_dirs/demo/data"
@@ -70,7 +70,7 @@ model = dict(
         norm_cfg=_norm,
     ),
     jitter=0.15,
-    restyle=1,  # from IDPL+: in the rounds, source crops take the target crops' tones
+    restyle=1,
     uda=dict(
         source=dict(type="SourceLoss", balance=0.5),
         pseudo=dict(type="PseudoLabelLoss"),
@@ -79,15 +79,19 @@ model = dict(
             weight=0.01,
             discriminator=dict(type="SelfAttentionDiscriminator", channels=32),
         ),
+        mixed=dict(type="ConsistencyLoss", mix=True),
     ),
 )
-custom_hooks = [dict(type="PLDGHook", batch_size=20), dict(type="SubdomainSplitHook")]
+custom_hooks = [
+    dict(type="PLDGHook", rule=dict(gamma=32), batch_size=20),
+    dict(type="SubdomainSplitHook"),
+]
 
 train_cfg = dict(
     type="AdaptationLoop",
     warmup_iters=700,
     rounds=5,
-    round_iters=130,
+    round_iters=100,
     round_rates=0.75,
     precision="float32",  # layers this narrow gain nothing from bfloat16
 )

@@ -4,6 +4,7 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageDraw
 
 from ..datasets.images import viewable
 from ..deploy import Predictor
@@ -28,22 +29,19 @@ def write_scenes(folder: Path) -> None:
 
 
 def _before_and_after(work_dir: Path) -> np.ndarray:
-    """A row for each of the first three test scenes: image, before, after and truth."""
-    models, colours = (
-        (Predictor(work_dir / "warmup.pth"), Predictor(work_dir)),
-        np.array(PALETTE, np.uint8),
-    )
-    rows = []
-    for seed in _SETS["dusk_test"][:3]:
-        image, labels = render("dusk", seed)
+    """A row each for a darker, a middling and a lighter test scene."""
+    models = Predictor(work_dir / "warmup.pth"), Predictor(work_dir)
+    scenes = sorted((render("dusk", s) for s in _SETS["dusk_test"]), key=lambda s: s[0].mean())
+    colours, rows = np.array(PALETTE, np.uint8), []
+    for image, labels in (scenes[len(scenes) * tenths // 10] for tenths in (1, 3, 6)):
         photo = viewable(image)
         tiles = [photo, *(colours[model(photo).classes] for model in models), colours[labels]]
-        rows.append(
-            np.hstack(
-                [np.pad(tile, ((1, 1), (1, 1), (0, 0)), constant_values=255) for tile in tiles]
-            )
-        )
-    return np.vstack(rows).repeat(2, 0).repeat(2, 1)
+        rows.append(np.pad(tiles, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=255))
+    picture = np.vstack([*map(np.hstack, rows)]).repeat(2, 0).repeat(2, 1)
+    page = Image.fromarray(np.pad(picture, ((28, 0), (0, 0), (0, 0)), constant_values=255))
+    for column, title in enumerate(("image", "before", "after", "truth")):
+        ImageDraw.Draw(page).text((column * page.width // 4 + 4, 4), title, "black", font_size=18)
+    return np.asarray(page)
 
 
 def run_demo(work_dir: Path | None = None, seed: int = 0) -> Path:
@@ -57,5 +55,5 @@ def run_demo(work_dir: Path | None = None, seed: int = 0) -> Path:
     options = {"data_root": str(work_dir.absolute() / "data"), "randomness.seed": seed}
     train(shipped_configs() / "idpl" / "demo.py", work_dir, options=options)
     write_png(work_dir / "before_after.png", _before_and_after(work_dir))
-    say(f"Image, before, after and truth: {work_dir / 'before_after.png'}")
+    say(f"Before and after: {work_dir / 'before_after.png'}")
     return work_dir

@@ -9,6 +9,7 @@ from __future__ import annotations
 import importlib.util
 import pickle
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -90,13 +91,13 @@ def mend_checkpoint_loading() -> None:
     """torch loads weights only, and MMEngine's checkpoints hold its log history as objects."""
 
     def safely(load: Callable[..., Any]) -> Callable[..., Any]:
-        def load_from_file_or_url(filename: str, map_location: Any = None) -> Any:
+        def load_from_file_or_url(filename: str, *args: Any, **kwargs: Any) -> Any:
             known = torch.serialization.get_safe_globals()
             with torch.serialization.safe_globals(
                 [entry for entry in _mmengine_globals() if entry not in known]
             ):
                 try:
-                    return load(filename, map_location)
+                    return load(filename, *args, **kwargs)
                 except (pickle.UnpicklingError, EOFError, RuntimeError) as error:
                     raise InputError(
                         f"{filename} is damaged, or holds objects that could run code when "
@@ -105,13 +106,9 @@ def mend_checkpoint_loading() -> None:
 
         return load_from_file_or_url
 
-    def download(url: str, map_location: Any) -> Any:
-        # torch.hub, unlike torch.load, still unpickles anything by default.
-        return torch.hub.load_state_dict_from_url(url, map_location=map_location, weights_only=True)
-
-    register = checkpoint.CheckpointLoader.register_scheme
-    register("", safely(checkpoint.load_from_local), force=True)
-    register(["http://", "https://"], safely(download), force=True)
+    checkpoint.CheckpointLoader.register_scheme("", safely(checkpoint.load_from_local), force=True)
+    # Every kind of URL ends up here. torch.hub, unlike torch.load, unpickles anything by default.
+    checkpoint.load_url = safely(partial(torch.hub.load_state_dict_from_url, weights_only=True))
 
 
 mend_compiled_ops()

@@ -1,5 +1,6 @@
 """A run small enough for a second, and the ways that tests start it."""
 
+import copy
 import json
 import os
 import subprocess
@@ -70,11 +71,10 @@ class Tiny:
             "data_root": str(self.data),
             "train_dataloader.batch_size": 2,
             "custom_hooks.0.batch_size": 2,
-            "model.uda.mixed": None,
-            "model.restyle": 0,
             **{f"train_cfg.{key}": value for key, value in short.items()},
         }
         config = load_config(CONFIGS / "idpl/demo.py", settings)
+        config.model = copy.deepcopy(MODEL)
         config.merge_from_dict(options or {})
         if not report:
             config.default_hooks.report = None

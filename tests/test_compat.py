@@ -3,6 +3,7 @@
 import os
 import pickle
 import pkgutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import torch
 from helpers import ROOT, finish, start
 from mmengine.config import Config
 from mmengine.logging import HistoryBuffer
-from mmengine.runner import CheckpointLoader
+from mmengine.runner.checkpoint import CheckpointLoader, get_external_models
 from mmengine.utils.dl_utils import mmcv_full_available
 
 from idpl_mmseg import InputError
@@ -84,4 +85,14 @@ def test_a_pickle_that_would_run_code_is_refused(tmp_path):
         torch.save({"state_dict": call}, tmp_path / "bad.pth")
         with pytest.raises(InputError, match="could run code"):
             CheckpointLoader.load_checkpoint(str(tmp_path / "bad.pth"))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_downloaded_pickle_is_refused_too(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    cached = tmp_path / "hub/checkpoints" / Path(get_external_models()["resnet50_v1c"]).name
+    cached.parent.mkdir(parents=True)
+    torch.save({"state_dict": Calls(os.mkdir, (str(tmp_path / "ran"),))}, cached)
+    with pytest.raises(InputError, match="could run code"):
+        CheckpointLoader.load_checkpoint("open-mmlab://resnet50_v1c")
     assert not (tmp_path / "ran").exists()

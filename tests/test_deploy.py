@@ -64,8 +64,11 @@ def test_predict_keeps_folders_and_sizes_and_survives_a_bad_file(trained, image,
     save(photos / "b é/x.JPG", np.rot90(read(image)), exif=exif, quality=98, subsampling=0)
     save(photos / "small.bmp", read(image)[:33, :47, 0])
     (photos / "bad.png").write_bytes(b"not an image")
+    save(photos / "12 bits.png", read(image)[..., 0] * np.uint16(16))
     assert cli("predict", trained, photos, "-o", out, "--overlays", "--confidence") == 1
-    assert "bad.png: unreadable" in capsys.readouterr().err
+    errors = capsys.readouterr().err
+    assert "bad.png: unreadable" in errors
+    assert "12 bits.png: holds uint16 values up to" in errors
     assert np.mean(read(out / "a/x.png") == read(out / "b é/x.png")) > 0.95
     assert read(out / "small.png").shape == read(out / "confidence/small.png").shape == (33, 47)
     assert read(out / "overlays/a/x.png").shape == (96, 128, 3)
@@ -76,6 +79,23 @@ def test_predict_never_overwrites_its_images(trained, image, tmp_path):
     for given in (copy, tmp_path):
         with pytest.raises(InputError, match="another folder"):
             predict(trained, given, tmp_path)
+
+
+def test_predict_replaces_its_own_masks_but_no_label(trained, image, tmp_path):
+    predictor = Predictor(trained)
+    for _ in range(2):
+        (mask,) = predict(predictor, image, tmp_path).masks.values()
+    save(mask, corrected := read(mask)[::-1])
+    with pytest.raises(InputError, match="is no earlier prediction"):
+        predict(predictor, image, tmp_path)
+    assert np.array_equal(read(mask), corrected)
+
+
+def test_a_wrong_device_or_scale_of_values_is_refused(trained, image):
+    with pytest.raises(InputError, match="no device gpu"):
+        Predictor(trained, "gpu")
+    with pytest.raises(InputError, match="Give 8-bit data"):
+        Predictor(trained)(read(image) / 255)
 
 
 def test_cityscapes_ids(trained, image, tmp_path):

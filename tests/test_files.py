@@ -110,6 +110,12 @@ def test_white_among_few_greys_is_ambiguous(tmp_path):
         infer_classes([str(path)], tmp_path)
 
 
+def test_masks_of_1_beside_masks_of_255_are_ambiguous(tmp_path):
+    paths = [str(save(tmp_path / f"{n}.png", (IDS > 0) * np.uint8(n))) for n in (1, 255)]
+    with pytest.raises(InputError, match="Pass --classes"):
+        infer_classes(paths, tmp_path)
+
+
 @given(
     st.lists(st.integers(0, 65535), min_size=1, max_size=30, unique=True)
     | st.lists(st.tuples(*[st.integers(0, 255)] * 3), min_size=1, max_size=30, unique=True)

@@ -107,6 +107,18 @@ def test_a_live_work_dir_keeps_a_second_run_out(undisturbed, tmp_path):
         ({"train_cfg.round_iters": 9}, r"round_iters \(was 3, is 9\)"),
         ({"model.decode_head.channels": 16}, "the model"),
         (
+            {"train_dataloader.dataset.source.encoding": [(8 - c, c) for c in range(9)]},
+            "the source's encoding",
+        ),
+        (
+            {
+                "train_dataloader.dataset.target": dict(
+                    data_prefix=dict(img_path="day/images"), indices=[0, 1, 4, 5, 6, 7, 8]
+                )
+            },
+            "other files under the same names",
+        ),
+        (
             {
                 f"{dataset}.metainfo.classes": [*"abcdef", "pole", "sign", "person"]
                 for dataset in ("train_dataloader.dataset.source", "val_dataloader.dataset")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 import torch
-from helpers import MODEL, cli, read, same_weights, save, summary, weights
+from helpers import MODEL, build, cli, read, same_weights, save, summary, weights
 from mmengine.config import ConfigDict
 from mmseg.registry import MODELS
 
@@ -187,3 +187,68 @@ def test_check_lists_every_problem_at_once(folders, tmp_path, capsys):
         *("50.png: is also in the source", "class 8: has no source pixel", "Problems: 6", "0.00%"),
     ):
         assert problem in output
+
+
+def test_validating_on_labels_that_are_trained_on_is_a_problem(folders, tmp_path):
+    dusk = folders["target_images"].parent
+    folders |= dict(val_images=dusk / "images", val_labels=dusk / "labels")
+    init(tmp_path / "my.py", **folders)
+    assert check(tmp_path / "my.py").problems == []
+    init(tmp_path / "my.py", target_labels=dusk / "labels", **folders)
+    assert len(check(tmp_path / "my.py").problems) == 7
+    with pytest.raises(InputError, match="also holds the masks"):
+        init(tmp_path / "my.py", **folders | dict(target_images=dusk))
+
+
+def test_a_trained_model_keeps_the_meaning_of_its_classes(folders, tmp_path):
+    def table(names):
+        rows = "".join(f"{name},{8 - place}\n" for place, name in enumerate(names))
+        (tmp_path / "table.csv").write_text(f"name,value\n{rows}", "utf-8")
+        return tmp_path / "table.csv"
+
+    first = init(tmp_path / "my.py", classes=table("abcdefghi"), **folders)
+    run = train(tmp_path / "my.py", tmp_path / "run", options=SHORT | WARM_UP)
+    for checkpoint in (run, export(run, tmp_path / "plain")[1]):
+        assert init(tmp_path / "my.py", checkpoint=checkpoint, **folders).tables == first.tables
+    with pytest.raises(InputError, match="Use those names"):
+        init(tmp_path / "my.py", checkpoint=run, classes=table("xhgfedcba"), **folders)
+
+
+def test_a_plain_checkpoint_brings_its_way_of_reading_files(folders, tmp_path):
+    for name in ("source_images", "target_images", "val_images"):
+        rewrite(folders[name], lambda image: image[..., 0] * np.uint16(16))
+    model = build(
+        backbone=MODEL["backbone"] | dict(in_channels=1),
+        data_preprocessor=dict(mean=[999], std=[500]),
+    )
+    pipeline = [
+        dict(type="LoadImageFromFile", color_type="unchanged"),
+        dict(type="Resize", scale=(64, 48)),
+    ]
+    folders["model"].write_text(
+        assignments(dict(model=model.plain_config, test_pipeline=pipeline)), "utf-8"
+    )
+    meta = {"dataset_meta": {"reduce_zero_label": True}}
+    torch.save({"state_dict": model.state_dict(), "meta": meta}, tmp_path / "plain.pth")
+    draft = init(tmp_path / "my.py", checkpoint=tmp_path / "plain.pth", **folders)
+    assert draft.sets["target"].images.image_format == {"bands": 1, "white": 255}
+    assert draft.geometry.scale == (64, 48)
+    assert [draft.tables["source"].ids[value] for value in (0, 1, 2)] == [255, 0, 1]
+
+
+def test_tiles_keep_their_pixel_size(folders, tmp_path):
+    for name in folders.keys() - {"model"}:
+        rewrite(folders[name], lambda pixels: pixels[:, :96])
+    assert init(tmp_path / "my.py", **folders).geometry.scale == 1
+
+
+def test_class_weights_for_other_classes_are_dropped(folders, tmp_path):
+    loss = dict(type="CrossEntropyLoss", class_weight=[1, 2, 3])
+    head = MODEL["decode_head"] | dict(loss_decode=loss)
+    with pytest.raises(InputError, match="class_weight has 3 entries"):
+        build(decode_head=head)
+    folders["model"].write_text(
+        assignments(dict(model=MODEL | dict(decode_head=head | dict(num_classes=3)))), "utf-8"
+    )
+    init(tmp_path / "my.py", **folders)
+    assert "class_weight=" not in (tmp_path / "my.py").read_text("utf-8")

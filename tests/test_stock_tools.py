@@ -1,5 +1,6 @@
 """MMSeg's own scripts, unmodified, and ours with the same flags."""
 
+import shutil
 from pathlib import Path
 
 import mmseg
@@ -17,7 +18,8 @@ def test_the_stock_train_script_resumes_our_run(tiny):
 
 @pytest.mark.parametrize("tools", [STOCK, ROOT / "tools"], ids=["stock", "ours"])
 def test_a_test_script_scores_and_writes(trained, tmp_path, tools):
-    folders = ["--work-dir", tmp_path, "--out", tmp_path / "out", "--show-dir", tmp_path / "shown"]
+    used = shutil.copytree(trained, tmp_path / "run")
+    folders = ["--work-dir", used, "--out", tmp_path / "out", "--show-dir", tmp_path / "shown"]
     output = finish(start(tools / "test.py", trained / "tiny.py", trained / "warmup.pth", *folders))
     score = summary(trained)["stages"][0]["mIoU"]
     assert f"mIoU: {score:.2f}" in output or ["mIoU", f"{score:.1f}"] in map(

@@ -9,10 +9,10 @@ from .options import add_run_arguments
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser)
-    parser.add_argument("checkpoint", help="the weights to score")
+    parser.add_argument("checkpoint", help="the weights to score, or a work dir")
     parser.add_argument("--out", help="write each prediction's class ids to this folder")
     parser.add_argument("--show-dir", help="write painted predictions to this folder")
-    parser.add_argument("--tta", action="store_true", help="average over scales and flips")
+    parser.add_argument("--tta", action="store_true", help="average over the tta_pipeline's views")
 
 
 def run(options: argparse.Namespace) -> None:

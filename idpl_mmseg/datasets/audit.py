@@ -105,7 +105,7 @@ def audit(sets: Mapping[str, tuple[Any, bool]], budget: int | None = None) -> Au
         for record, finding in zip(records, findings, strict=True):
             found.problems += finding.problems
             total += finding.counts
-            if finding.digest:
+            if finding.digest and labelled and "seg_map_path" in record:
                 digests[name][finding.digest] = record["img_path"]
         if labelled:
             found.pixels[name] = total[: len(found.classes)]
@@ -115,11 +115,12 @@ def audit(sets: Mapping[str, tuple[Any, bool]], budget: int | None = None) -> Au
 
 
 def _across_sets(found: Audit, digests: dict[str, dict[bytes, str]]) -> list[str]:
-    source = digests.get("source", {})
     twins = [
-        f"{path}: is also in the source, as {source[digest]}, so scores would flatter. Remove one."
+        f"{path}: is also in the {name}, as {digests[name][digest]}, whose mask is trained on. "
+        "Scores would flatter, so remove one."
         for digest, path in digests.get("validation", {}).items()
-        if digest in source
+        for name in ("source", "target")
+        if digest in digests.get(name, {})
     ]
     unseen = [
         f"class {name}: has no source pixel, so it cannot be learned. Add examples, or ignore it."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -90,6 +91,16 @@ class DomainPair:
             [step for step in Compose(steps).transforms if not loads_labels(step)]
         )
         return pipeline
+
+    @cached_property
+    def fingerprint(self) -> dict[str, Any]:
+        """The sizes of some target files, and the class id of each value in the source's masks."""
+        paths = map(self.target_path, evenly_spaced(len(self.names), 100))
+        source = self.domains.get("source")
+        return {
+            "sizes": [os.path.getsize(path) if os.path.exists(path) else 0 for path in paths],
+            "encoding": source.encoding.ids if isinstance(source, FolderDataset) else {},
+        }
 
     def _count_source(self, indices: Sequence[int]) -> np.ndarray:
         source = self.domains["source"]

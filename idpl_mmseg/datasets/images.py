@@ -131,17 +131,22 @@ class ImageFormat:
     Args:
         bands: 3 reads grey, RGB and RGBA files as BGR, like MMSeg. Any other number takes that
             many bands in the file's order.
-        white: the value that counts as 255 in files deeper than 8 bits.
+        white: the value that counts as 255 in files deeper than 8 bits. Without it, they must be
+            16-bit and use more than the lowest 12.
         black: the value that counts as 0 there.
     """
 
     bands: int = 3
-    white: float = 65535
+    white: float | None = None
     black: float = 0
 
     def __post_init__(self) -> None:
         check_count("image_format.bands", self.bands, 1)
-        check_number("image_format.white - black", self.white - self.black, 1e-30)
+        check_number("image_format.white - black", self.span, 1e-30)
+
+    @property
+    def span(self) -> float:
+        return (65535 if self.white is None else self.white) - self.black
 
     def read(self, path: str | Path) -> tuple[np.ndarray, int]:
         """The upright H×W×bands image on a 0–255 scale, and the orientation that was applied."""
@@ -162,8 +167,13 @@ class ImageFormat:
         if pixels.dtype == bool:
             pixels = pixels * np.uint8(255)
         elif pixels.dtype != np.uint8:
+            if self.white is None and (pixels.dtype != np.uint16 or 0 < pixels.max() < 4096):
+                raise InputError(
+                    f"{path}: holds {pixels.dtype} values up to {pixels.max():g}, and which counts "
+                    "as white is not known. Give 8-bit data, or train with image_format.white."
+                )
             # Float rasters mark missing data as NaN.
             pixels = np.nan_to_num(pixels.astype(np.float32), False, *[self.black] * 3)
             pixels -= self.black
-            pixels /= (self.white - self.black) / 255
+            pixels /= self.span / 255
         return np.ascontiguousarray(pixels)

@@ -12,11 +12,11 @@ import numpy as np
 from ..datasets.images import ImageFormat
 from ..errors import InputError
 from ..store import WorkDir
-from ..store.checkpoints import write_checkpoint
+from ..store.checkpoints import EXPORTED_WEIGHTS, write_checkpoint
 from ..store.config_text import assignments
 from ..store.files import write_text
 from .onnx import write_onnx
-from .trained import EXPORTED_WEIGHTS, Trained
+from .trained import Trained
 
 _HEADING = "# A plain segmentor. Load it with mmseg.apis.init_model(config, checkpoint).\n"
 _OUR_PARTS = ("TimmBackbone", "DeepLabV2Head")
@@ -27,7 +27,7 @@ def _stock_loading(trained: Trained, preprocessor: dict[str, Any]) -> dict[str, 
     image_format, loader = ImageFormat(**trained.image_format), {"type": "LoadImageFromFile"}
     is_deep = "white" in trained.image_format
     if is_deep and preprocessor.get("mean") is not None:
-        level = (image_format.white - image_format.black) / 255
+        level = image_format.span / 255
         preprocessor["mean"] = (
             np.multiply(preprocessor["mean"], level) + image_format.black
         ).tolist()
@@ -81,8 +81,11 @@ def export(run: str | Path, out: str | Path, *, onnx: bool = False) -> list[Path
         "cfg": text,
         "dataset_meta": {"classes": trained.classes, "palette": trained.palette},
         "image_format": trained.image_format,
+        "encoding": trained.encoding,
         "unscaled": {"data_preprocessor": trained.segmentor["data_preprocessor"]},
     }
+    if files[0].exists():
+        (out / "model.onnx").unlink(missing_ok=True)  # it would be another model's
     write_text(files[0], text)
     write_checkpoint(files[1], {"meta": meta, "state_dict": model.state_dict()})
     if onnx:

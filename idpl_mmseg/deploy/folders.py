@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from ..datasets.pairing import list_files, stem
 from ..engine.console import progress
 from ..errors import InputError, some
 from ..parallel import in_threads
-from ..store.files import write_png
+from ..store.predictions import check_replaceable, write_prediction
 from .predictor import Predictor, Segmentation
 
 
@@ -26,6 +27,13 @@ class Outcome:
 
     masks: dict[Path, Path] = field(default_factory=dict)
     failures: dict[Path, str] = field(default_factory=dict)
+
+    @contextmanager
+    def noting(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.failures[path] = f"{path}: {str(error).removeprefix(f'{path}: ')}"
 
 
 class _Job(NamedTuple):
@@ -57,11 +65,8 @@ def _find(inputs: Iterable[Path], out: Path, outcome: Outcome) -> dict[str, Path
 
 
 def _check_no_overwrite(named: dict[str, Path], out: Path) -> None:
-    originals = {path.resolve() for path in named.values()}
-    for folder in (out, out / "overlays", out / "confidence"):
-        for name in named:
-            if (target := folder / f"{name}.png").resolve() in originals:
-                raise InputError(f"{target} is one of the images. Write to another folder.")
+    folders = out, out / "overlays", out / "confidence"
+    [*in_threads(check_replaceable, (folder / f"{n}.png" for folder in folders for n in named))]
 
 
 def _cityscapes_ids(classes: list[str]) -> np.ndarray:
@@ -96,32 +101,28 @@ def predict(
     colours = np.array(predictor.palette, np.uint8)
 
     def read(name: str) -> _Job | None:
-        try:
+        with outcome.noting(named[name]):
             pixels, _ = predictor.image_format.read(named[name])
-        except InputError as error:
-            outcome.failures[named[name]] = str(error)
-            return None
-        return _Job(named[name], name, pixels, predictor.scaled(pixels))
+            return _Job(named[name], name, pixels, predictor.scaled(pixels))
+        return None
 
     def segment(jobs: Iterable[_Job | None]) -> Iterator[tuple[_Job, Segmentation]]:
         with progress("predict", len(named), "image") as bar:
             for job in jobs:
-                try:
-                    if job:
+                if job:
+                    with outcome.noting(job.path):
                         yield job, predictor.segment(job.scaled, job.pixels.shape[:2])
-                except InputError as error:
-                    outcome.failures[job.path] = f"{job.path}: {error}"  # type: ignore[union-attr]
                 bar.update()
 
     def write(done: tuple[_Job, Segmentation]) -> tuple[Path, Path]:
         (job, result), file = done, f"{done[0].name}.png"
-        write_png(out / file, result.classes if ids is None else ids[result.classes])
+        write_prediction(out / file, result.classes if ids is None else ids[result.classes])
         if overlays:
-            write_png(
+            write_prediction(
                 out / "overlays" / file, viewable(job.pixels) // 2 + colours[result.classes] // 2
             )
         if confidence:
-            write_png(out / "confidence" / file, result.confidence)
+            write_prediction(out / "confidence" / file, result.confidence)
         return job.path, out / file
 
     # One image ahead on each side keeps the model busy, and large images within memory.

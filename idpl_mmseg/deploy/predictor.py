@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from mmengine.dataset import Compose
@@ -40,7 +41,11 @@ class Predictor:
         self, model: str | Path, device: str | None = None, precision: str = "auto"
     ) -> None:
         trained = Trained.read(model)
-        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        try:
+            self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+            torch.empty(0, device=self.device)
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(f"There is no device {device}. Give cpu, cuda or cuda:N.") from error
         self.dtype = choose_precision(precision, self.device, amp=False)
         self.model = trained.build().to(self.device, memory_format=torch.channels_last)
         self.classes, self.palette = trained.classes, trained.palette
@@ -58,7 +63,10 @@ class Predictor:
 
     def scaled(self, pixels: np.ndarray) -> Tensor:
         """A decoded image as bands×h×w, at the size that the model is tested at."""
-        sample = self._scale({"img": pixels, "img_shape": pixels.shape[:2], "seg_fields": []})
+        try:
+            sample = self._scale({"img": pixels, "img_shape": pixels.shape[:2], "seg_fields": []})
+        except cv2.error as error:
+            raise InputError("too narrow to scale to the model's size. Crop it.") from error
         return torch.from_numpy(np.atleast_3d(sample["img"]).copy()).permute(2, 0, 1)
 
     @torch.inference_mode()

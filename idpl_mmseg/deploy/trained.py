@@ -16,21 +16,20 @@ from ..datasets.folder import default_palette
 from ..errors import InputError
 from ..models import UDASegmentor
 from ..models.weights import load_state, state_of
-from ..store import Checkpoints
-from ..store.checkpoints import read_checkpoint
+from ..store.checkpoints import find_checkpoint, read_checkpoint
 from ..store.config_text import check_types, parse
 
-EXPORTED_WEIGHTS = "model.pth"
 
-
-def find_checkpoint(source: str | Path) -> str | Path:
-    """A work dir's newest checkpoint, an export's weights, or a file or URL itself."""
-    if not Path(source).is_dir():
-        return source
-    found = Checkpoints(Path(source)).latest() or Path(source, EXPORTED_WEIGHTS)
-    if not found.exists():
-        raise InputError(f"{found}: no such checkpoint. Give a work dir, an export or a .pth file.")
-    return found
+def _stock_format(config: dict[str, Any]) -> dict[str, Any]:
+    """How a plain MMSeg config reads images. Other loaders than its default keep raw values."""
+    bands = config.get("model", {}).get("backbone", {}).get("in_channels", 3)
+    loader = next(iter(config.get("test_pipeline") or ()), {"type": "LoadImageFromFile"})
+    is_raw = (
+        loader["type"] != "LoadImageFromFile"
+        or loader.get("imdecode_backend") == "tifffile"
+        or loader.get("color_type", "color") not in {"color", "grayscale"}
+    )
+    return ({"bands": bands} if bands != 3 else {}) | ({"white": 255} if is_raw else {})
 
 
 @dataclass
@@ -41,6 +40,7 @@ class Trained:
         config: that of its run. It is empty if the checkpoint holds none.
         segmentor: a plain segmentor's config, likewise.
         image_format: the arguments of `ImageFormat` for target images.
+        encoding: the (value or colour, class id) pairs of the masks it learned from, if known.
     """
 
     path: str | Path
@@ -49,9 +49,11 @@ class Trained:
     segmentor: dict[str, Any]
     image_format: dict[str, Any]
     metainfo: dict[str, Any]
+    encoding: list[Any] | None
 
     @classmethod
-    def read(cls, source: str | Path) -> Trained:
+    def read(cls, source: str | Path, config: dict[str, Any] | None = None) -> Trained:
+        """`config` stands in for that of a plain checkpoint."""
         path = find_checkpoint(source)
         checkpoint = read_checkpoint(path)
         meta = checkpoint.get("meta") or {}
@@ -59,15 +61,16 @@ class Trained:
             config, segmentor = run["config"], run["segmentor"]
             domains = config["train_dataloader"]["dataset"]
             image_format = (domains.get("target") or domains["source"]).get("image_format")
+            encoding = (domains.get("source") or {}).get("encoding")
         else:
-            config = parse(meta.get("cfg", ""), path)
+            config = config or parse(meta.get("cfg", ""), path)
             segmentor = config.get("model", {}) | meta.get("unscaled", {})
-            image_format = meta.get("image_format")
+            image_format = meta.get("image_format", _stock_format(config))
+            encoding = meta.get("encoding")
         check_types([segmentor, config.get("test_pipeline"), config.get("optim_wrapper")], path)
         state = {k: v for k, v in state_of(checkpoint).items() if not k.startswith("uda.")}
-        return cls(
-            path, state, config, segmentor, image_format or {}, meta.get("dataset_meta") or {}
-        )
+        metainfo = meta.get("dataset_meta") or {}
+        return cls(path, state, config, segmentor, image_format or {}, metainfo, encoding)
 
     @property
     def classes(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import mmengine
@@ -58,6 +58,7 @@ class StageCheckpointHook(Hook):
                 "config": runner.cfg.to_dict(),
                 "segmentor": loop.model.plain_config,
                 "identity": identity(loop),
+                "data": loop.data.fingerprint,
                 "curves": loop.curves,
             },
         }
@@ -84,6 +85,17 @@ def identity(loop: Any) -> dict[str, Any]:
     }
 
 
+def _data_changes(before: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
+    """Mending a file or adding a row to the class table must not cost the run."""
+    sizes = [*zip(before["sizes"], now["sizes"], strict=False)]
+    if len(now["sizes"]) == len(before["sizes"]) and sum(a != b for a, b in sizes) > max(
+        1, len(sizes) / 2
+    ):
+        yield "target images (other files under the same names)"
+    if moved := [k for k, c in before["encoding"].items() if now["encoding"].get(k, c) != c]:
+        yield f"the source's encoding ({some(moved)})"
+
+
 def _change(before: Any, now: Any) -> str:
     if not isinstance(before, list):
         return f"was {before}, is {now}"
@@ -103,6 +115,7 @@ def check_same_run(loop: Any, checkpoint: Checkpoint) -> None:
     changes = [
         f"{key} ({_change(before[key], now[key])})" for key in now if before[key] != now[key]
     ]
+    changes += _data_changes(checkpoint["uda"]["data"], loop.data.fingerprint)
     saved = {name: value.shape for name, value in checkpoint["state_dict"].items()}
     own = {name: value.shape for name, value in loop.model.state_dict().items()}
     if differing := sorted({name for name, _ in saved.items() ^ own.items()}):

@@ -64,8 +64,13 @@ def load_config(
     for key in {option.partition(".")[0] for option in options or ()} - {*known}:
         meant = difflib.get_close_matches(key, known, 1, cutoff=0)
         raise InputError(f"{path} has no setting {key}. Did you mean {meant[0]}?")
-    config.merge_from_dict(dict(options or {}))
+    try:
+        config.merge_from_dict(dict(options or {}))
+    except (KeyError, TypeError) as error:
+        raise InputError(f"An option does not fit {path}: {error.args[0]}") from error
     config.work_dir = str(work_dir or config.get("work_dir") or Path("work_dirs", Path(path).stem))
+    if Path(config.work_dir).is_file():
+        raise InputError(f"{config.work_dir} is a file. Give a folder as --work-dir.")
     return config
 
 

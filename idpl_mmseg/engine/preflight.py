@@ -17,6 +17,22 @@ def _has(loop: Any, kind: type) -> bool:
     return any(isinstance(hook, kind) for hook in loop.runner.hooks)
 
 
+def check_start(loop: Any) -> None:
+    runner, work_dir = loop.runner, loop.work_dir
+    if work_dir.is_used and not runner._resume:
+        raise InputError(
+            f"{work_dir.folder} holds a run already. Pass --resume to go on with it, or another "
+            "--work-dir."
+        )
+    if work_dir.is_used and not work_dir.checkpoints.latest():
+        raise InputError(
+            f"{work_dir.folder} has results but no last_checkpoint. Restore that file, or start "
+            "anew in another --work-dir."
+        )
+    if not loop.warmup_iters and not runner._load_from:
+        raise InputError("train_cfg.warmup_iters is 0. Set load_from to a trained model.")
+
+
 def check_hooks(loop: Any) -> None:
     if _has(loop, CheckpointHook) or not _has(loop, StageCheckpointHook):
         raise InputError(
@@ -82,5 +98,5 @@ def check_files(loop: Any) -> None:
 
 
 def check(loop: Any) -> None:
-    for part in (check_hooks, check_terms, check_classes, check_files):
+    for part in (check_start, check_hooks, check_terms, check_classes, check_files):
         part(loop)

@@ -9,6 +9,7 @@ from typing import Any
 from ..errors import InputError
 from ..evaluation.metric import as_stage
 from ..models.weights import load_segmentor
+from ..store.checkpoints import find_checkpoint
 from .config import load_config, naming_mistyped_keys
 from .runner import AdaptationRunner
 
@@ -52,7 +53,13 @@ def evaluate(
     if not loaded.get("test_dataloader"):
         raise InputError(f"{config} has no test set. Add a test_dataloader with labels.")
     loaded.launcher, loaded.load_from, loaded.resume = launcher, None, False
+    # A hook's glance at the training loop would build it, and look for the training data.
+    loaded.update(
+        dict.fromkeys(("train_cfg", "train_dataloader", "optim_wrapper", "param_scheduler"))
+    )
     if show_dir:
+        if loaded.model.backbone.get("in_channels", 3) != 3:
+            raise InputError("--show-dir paints colour images only. Use `predict --overlays`.")
         loaded.default_hooks.visualization.update(draw=True, interval=1)
         loaded.visualizer.save_dir = str(show_dir)
     if out:
@@ -68,5 +75,5 @@ def evaluate(
         while hasattr(model, "module"):
             model = model.module
         # The Runner would only warn about weights that do not fit, and score random ones.
-        load_segmentor(model, str(checkpoint), whole=True)
+        load_segmentor(model, str(find_checkpoint(checkpoint)), whole=True)
         return as_stage(runner.test())

@@ -40,18 +40,6 @@ def loading(loop: AdaptationLoop) -> None:
     """The Runner would resume from `load_from`, and fetch pretrained weights to overwrite."""
     runner, work_dir = loop.runner, loop.work_dir
     runner._has_loaded = True
-    if work_dir.is_used and not runner._resume:
-        raise InputError(
-            f"{work_dir.folder} holds a run already. Pass --resume to go on with it, or another "
-            "--work-dir."
-        )
-    if work_dir.is_used and not work_dir.checkpoints.latest():
-        raise InputError(
-            f"{work_dir.folder} has results but no last_checkpoint. Restore that file, or start "
-            "anew in another --work-dir."
-        )
-    if not loop.warmup_iters and not runner._load_from:
-        raise InputError("train_cfg.warmup_iters is 0. Set load_from to a trained model.")
     if runner._load_from or work_dir.checkpoints.latest():
         loop.model.pretrained = None
 

@@ -13,7 +13,7 @@ from mmseg.registry import METRICS
 from torch import Tensor
 
 from ..errors import InputError, some
-from ..store.files import write_png
+from ..store.predictions import check_replaceable, write_prediction
 
 CLASS_PREFIX = "IoU."
 
@@ -40,7 +40,8 @@ class ClassIoUMetric(IoUMetric):
                 # By relative path: files in different folders may share a stem.
                 name = sample.get("name") or Path(sample["img_path"]).stem
                 ids = predicted.byte().cpu().numpy() + bool(sample.get("reduce_zero_label"))
-                write_png(Path(self.output_dir, f"{name}.png"), ids)
+                check_replaceable(path := Path(self.output_dir, f"{name}.png"))
+                write_prediction(path, ids)
 
     def _areas(self, predicted: Tensor, truth: Tensor) -> tuple[Tensor, ...]:
         """Intersection, union, predicted and true area per class. Exact, unlike MMSeg's floats."""

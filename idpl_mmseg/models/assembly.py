@@ -61,6 +61,21 @@ def fill_in_channels(config: dict[str, Any]) -> None:
         )
 
 
+def _check_head(head: dict[str, Any]) -> None:
+    count, losses = head.get("num_classes"), head.get("loss_decode", [])
+    if head.get("out_channels") == 1 and count != 2:
+        raise InputError(f"A head has one logit for {count} classes. Remove its out_channels.")
+    for loss in losses if isinstance(losses, list | tuple) else [losses]:
+        weights = loss.get("class_weight")
+        if isinstance(weights, list | tuple) and len(weights) not in {
+            count,
+            head.get("out_channels"),
+        }:
+            raise InputError(
+                f"class_weight has {len(weights)} entries. Give {count}, or remove it."
+            )
+
+
 def complete(config: dict[str, Any]) -> dict[str, Any]:
     """A copy of an `EncoderDecoder`'s arguments, checked and with the gaps filled."""
     config = copy.deepcopy(config)
@@ -75,6 +90,8 @@ def complete(config: dict[str, Any]) -> dict[str, Any]:
             f"decode_head.num_classes is {head.get('num_classes')}. Use 2 to {MAX_CLASSES} "
             "classes, counting the background; a label PNG holds no more."
         )
+    for each in head_configs(config):
+        _check_head(each)
     preprocessor = config.get("data_preprocessor") or IMAGENET
     config["data_preprocessor"] = {"type": "SegDataPreProcessor", **preprocessor}
     config["test_cfg"] = config.get("test_cfg") or {"mode": "whole"}

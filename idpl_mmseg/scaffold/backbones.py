@@ -122,7 +122,7 @@ def for_config(config: dict[str, Any], origin: object, *, is_trained: bool) -> D
             f"{origin}: describes {model.get('type', 'no model')}. Give the config of an "
             "EncoderDecoder with --model."
         )
-    is_ours = config.get("train_cfg", {}).get("type") == "AdaptationLoop"
+    is_ours = (config.get("train_cfg") or {}).get("type") == "AdaptationLoop"
     wrapper = config.get("optim_wrapper") or _adamw(5e-4, 5e-5)
     dropped = ("loss_scale", "dtype", "accumulative_counts")
     wrapper = {k: v for k, v in wrapper.items() if k not in dropped} | {"type": "OptimWrapper"}

@@ -62,8 +62,12 @@ def _ignored_value(values: list[int], folder: object) -> int | None:
 
 
 def infer_classes(masks: Sequence[str], folder: object) -> ClassTable:
-    pixels = _tally([*in_threads(_contents, masks)])
-    keys = sorted(pixels)
+    contents = [*in_threads(_contents, masks)]
+    keys = sorted(pixels := _tally(contents))
+    if keys == [0, 1, 255] and not any({1, 255} <= {*mask.readings[0]} for mask in contents):
+        raise InputError(
+            f"{folder}: some masks hold 1 and others 255, which may be one class. {_REMEDY}"
+        )
     if len(keys) < 2:
         raise InputError(f"{folder}: its masks hold only {keys[0]}. Give two classes or more.")
     if len(keys) > 32 and sum(n for _, n in pixels.most_common(2)) > 0.9 * pixels.total():

@@ -53,14 +53,14 @@ def _shares_pixel_size(source: Images, target: Images) -> bool:
     """A larger tile shows more ground. A larger photograph shows the same view in more detail."""
     sides = sorted(max(images.shape) for images in (source, target))
     are_tiles = source.is_tiled and target.is_tiled
-    return are_tiles and (sides[1] > 2 * sides[0] or sides[1] > _LARGE_TILE)
+    return are_tiles and not sides[0] < sides[1] <= min(2 * sides[0], _LARGE_TILE)
 
 
 def _factor(source: Images, widths: np.ndarray | None, budget: Budget, are_tiles: bool) -> float:
     """Shrink towards the device's frame, but no further than the thin classes allow."""
     if widths is None:
         return 1.0 if are_tiles else min(1.0, GPU.frame / max(source.shape))
-    wanted = 0.5 if are_tiles else budget.frame / max(source.shape)
+    wanted = max(0.5 * are_tiles, budget.frame / max(source.shape))
     # The widest class is the backdrop. With two classes, the other is then the typical one.
     shapes = np.sort(widths[np.isfinite(widths)])
     needed = max(_THINNEST / shapes[0], _TYPICAL / np.median(shapes[: max(1, len(shapes) - 1)]))
@@ -70,7 +70,7 @@ def _factor(source: Images, widths: np.ndarray | None, budget: Budget, are_tiles
 def choose_geometry(
     source: Images, target: Images, widths: np.ndarray | None, budget: Budget, scale: float | None
 ) -> Geometry:
-    are_tiles = _shares_pixel_size(source, target)
+    are_tiles = scale is not None or _shares_pixel_size(source, target)
     factor = scale or _factor(source, widths, budget, are_tiles)
     height, width = (max(1, round(length * factor)) for length in source.shape)
     # Multiples of 32 suit every backbone's strides.

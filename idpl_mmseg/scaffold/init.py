@@ -6,6 +6,7 @@ import os
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,6 @@ from mmengine.config import ConfigDict
 from mmengine.registry import DefaultScope
 from mmseg.registry import MODELS
 
-from ..datasets.class_table import ClassTable
-from ..datasets.labels import LabelEncoding
 from ..deploy.trained import Trained
 from ..engine.config import load_config, naming_mistyped_keys
 from ..errors import InputError, check_choice, check_number
@@ -24,10 +23,10 @@ from ..models.weights import load_state
 from ..store.config_text import parse
 from ..store.files import atomic
 from .backbones import Design, for_backbone, for_config
-from .classes import infer_classes
 from .folders import Folders
 from .geometry import CPU, GPU, choose_geometry, choose_schedule
 from .survey import Images, class_widths
+from .tables import class_tables
 from .writing import RECIPES, Draft
 
 Location = str | Path
@@ -67,8 +66,11 @@ def init(
         "val": (val_images, val_labels),
     }
     _check_given(given, has_checkpoint=bool(checkpoint), recipe=recipe)
-    trained = Trained.read(checkpoint) if checkpoint else None
-    design = _design(backbone, model, trained)
+    if backbone and model:
+        raise InputError("--backbone and --model both choose the segmentor. Pass one.")
+    wrapped = load_config(model).to_dict() if model else None
+    trained = Trained.read(checkpoint, wrapped) if checkpoint else None
+    design = _design(backbone, wrapped, model, trained)
     suffixes = [label_suffix] if isinstance(label_suffix, str) else label_suffix
     sets = {
         name: Folders.open(name, images, labels, suffixes)
@@ -76,19 +78,12 @@ def init(
         if images
     }
     _agree_on_format(sets, trained)
-    table = _source_table(sets, classes, trained, design)
-    other = (
-        ClassTable.read(val_classes).with_classes(table.classes, val_classes)
-        if val_classes
-        else table
-    )
-    tables = {"source": table, "target": other, "val": other}
-
+    tables = class_tables(sets, classes, val_classes, trained, design.model)
     first = sets.get("source", sets["target"])
-    widths = {
-        name: class_widths(f.masks, LabelEncoding(tables[name].ids.items()), len(table.classes))
-        for name, f in sets.items()
-        if f.masks
+    widths = {  # measuring also shows that each set's masks fit its table
+        name: class_widths(folders.masks, tables[name])
+        for name, folders in sets.items()
+        if folders.masks
     }
     budget = GPU if torch.cuda.is_available() else CPU
     geometry = choose_geometry(
@@ -108,6 +103,16 @@ def _check_given(given: dict[str, tuple[Any, Any]], *, has_checkpoint: bool, rec
     for name in ("source", "val"):
         if bool(given[name][0]) != bool(given[name][1]):
             raise InputError(f"--{name}-images and --{name}-labels go together. Pass both.")
+    for (images, own), (_, labels) in product(given.values(), repeat=2):
+        if (
+            images
+            and labels
+            and labels != own
+            and Path(images).resolve() in Path(labels).resolve().parents
+        ):
+            raise InputError(
+                f"{images} also holds the masks {labels}. Give the images' own folder."
+            )
     if not given["source"][0] and (not has_checkpoint or recipe == "source-only"):
         raise InputError(
             "There is nothing to learn the classes from. Pass --source-images and "
@@ -119,11 +124,11 @@ def _absolute(source: str) -> str:
     return os.path.abspath(source) if os.path.exists(source) else source
 
 
-def _design(backbone: str | None, model: Location | None, trained: Trained | None) -> Design:
-    if backbone and model:
-        raise InputError("--backbone and --model both choose the segmentor. Pass one.")
-    if model:
-        design = for_config(load_config(model).to_dict(), model, is_trained=bool(trained))
+def _design(
+    backbone: str | None, wrapped: dict[str, Any] | None, origin: object, trained: Trained | None
+) -> Design:
+    if wrapped:
+        design = for_config(wrapped, origin, is_trained=bool(trained))
     elif trained and not backbone:
         config = trained.config | {"model": trained.segmentor}
         design = for_config(config, trained.path, is_trained=True)
@@ -141,44 +146,15 @@ def _agree_on_format(sets: dict[str, Folders], trained: Trained | None) -> None:
         trained.segmentor.get("backbone", {}).get("in_channels", 3) if trained else target.bands
     )
     for folders in sets.values():
-        if folders.images.bands != wanted:
+        if trained and trained.image_format.get("white") == 255:  # it takes raw values
+            folders.images.image_format = trained.image_format
+        if (folders.images.bands, wanted) == (3, 1):  # grey files count as three bands by default
+            folders.images.image_format = folders.images.image_format | {"bands": 1}
+        elif folders.images.bands != wanted:
             raise InputError(
                 f"{folders.image_folder}: its images have {folders.images.bands} bands, and "
                 f"{trained.path if trained else 'the target'} has {wanted}. Make them agree."
             )
-
-
-def _source_table(
-    sets: dict[str, Folders], classes: Location | None, trained: Trained | None, design: Design
-) -> ClassTable:
-    """The classes of the table or the source masks, in the order that a trained model has them."""
-    source = sets.get("source")
-    if classes:
-        table = ClassTable.read(classes)
-    elif source:
-        table = infer_classes(source.masks, source.label_folder)
-    if trained is None:
-        return table
-    count = design.model["decode_head"].get("num_classes")
-    names = trained.metainfo.get("classes") or [f"class {i}" for i in range(count or 0)]
-    if classes:
-        if {name.casefold() for name in table.classes} <= {name.casefold() for name in names}:
-            return table.with_classes(names, classes)
-        if len(table.classes) != len(names):
-            raise InputError(
-                f"{classes}: has {len(table.classes)} classes, and {trained.path} predicts "
-                f"{len(names)}. List the model's classes, in its order."
-            )
-        return table
-    masked = source or next((folders for folders in sets.values() if folders.masks), None)
-    found = (
-        {*(table if source else infer_classes(masked.masks, masked.label_folder)).ids}
-        if masked
-        else set()
-    )
-    stored = [0, 255] if len(names) == 2 and found == {0, 255} else range(len(names))
-    rows = [*zip(names, stored, strict=True), *[("ignore", 255)] * (255 not in stored)]
-    return ClassTable.of(rows, trained.path)
 
 
 def _fit_input(

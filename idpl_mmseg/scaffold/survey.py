@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..datasets.class_table import ClassTable
 from ..datasets.domains import evenly_spaced
 from ..datasets.images import ImageFormat, Raster, read_raster, upright
 from ..datasets.labels import LabelEncoding, Mask, class_counts
@@ -99,8 +100,9 @@ class Images:
         return self.bands == 3 and (not self.image_format or self.pixels.mean() > 32)
 
 
-def class_widths(masks: Sequence[str], encoding: LabelEncoding, count: int) -> np.ndarray:
+def class_widths(masks: Sequence[str], table: ClassTable) -> np.ndarray:
     """Each class's mean width in pixels, as twice its area over its outline. NaN if unseen."""
+    encoding, count = LabelEncoding(table.ids.items()), len(table.classes)
 
     def measure(path: str) -> np.ndarray:
         labels = encoding.decode(Mask.read(path))

@@ -28,6 +28,18 @@ _LOAD, _LABELS, _PACK = (
 )
 
 
+def _fit_classes(head: dict[str, Any], count: int) -> None:
+    """Drop what a head's config says about other classes than the user's."""
+    if head.get("num_classes") != count:
+        head.pop("out_channels", None)
+        losses = head.get("loss_decode", [])
+        for loss in losses if isinstance(losses, list) else [losses]:
+            loss.pop("class_weight", None)
+            if loss["type"] == "CrossEntropyLoss":
+                loss.pop("use_sigmoid", None)
+    head["num_classes"] = count
+
+
 @dataclass
 class Draft:
     """Everything that `init` has decided."""
@@ -107,7 +119,7 @@ class Draft:
     def _model(self, method: Mapping[str, Any]) -> dict[str, Any]:
         model, count = copy.deepcopy(self.design.model), len(self.tables["source"].classes)
         for head in head_configs(model):
-            head["num_classes"] = count
+            _fit_classes(head, count)
         model["data_preprocessor"] |= {"size": self.geometry.crop}
         model["data_preprocessor"].pop("size_divisor", None)
         if "test_cfg" not in model:

@@ -16,6 +16,7 @@ from ..errors import InputError
 from .files import FORMAT, atomic, check_format, write_text
 
 Checkpoint = dict[str, Any]
+EXPORTED_WEIGHTS = "model.pth"
 
 
 def plain(value: Any) -> Any:
@@ -51,6 +52,16 @@ def read_checkpoint(source: str | Path) -> Checkpoint:
         raise InputError(f"{source} holds no weights. Give a checkpoint or a state dict.")
     check_format(Path(source), checkpoint.get("uda", {}).get("format", FORMAT))
     return checkpoint
+
+
+def find_checkpoint(source: str | Path) -> str | Path:
+    """A work dir's newest checkpoint, an export's weights, or a file or URL itself."""
+    found = source
+    if Path(source).is_dir():
+        found = Checkpoints(Path(source)).latest() or Path(source, EXPORTED_WEIGHTS)
+    if str(source).endswith(".py") or (found != source and not Path(found).exists()):
+        raise InputError(f"{found}: is no checkpoint. Give a work dir, an export or a .pth file.")
+    return found
 
 
 @dataclass(frozen=True)

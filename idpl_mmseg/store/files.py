@@ -13,6 +13,7 @@ from typing import IO, Any
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from ..errors import InputError
 
@@ -89,13 +90,16 @@ def read_csv(path: Path) -> list[list[str]]:
         return [[cell.removeprefix("'") for cell in row] for row in csv.reader(file)][1:]
 
 
-def write_png(path: Path, pixels: np.ndarray, palette: Palette | None = None) -> None:
+def write_png(
+    path: Path, pixels: np.ndarray, palette: Palette | None = None, software: str = "idpl-mmseg"
+) -> None:
     """Write uint8 grey or RGB pixels; with a `palette`, ids that show in their class's colour."""
-    image = Image.fromarray(pixels)
+    image, text = Image.fromarray(pixels), PngInfo()
+    text.add_text("Software", software)
     if palette is not None:
         # A palette shorter than 256 would make Pillow drop the high bits of 255.
         colours = np.zeros((256, 3), np.uint8)
         colours[: len(palette)] = palette
         image.putpalette(colours.tobytes())
     with atomic(path) as file:
-        image.save(file, "PNG", compress_level=1)
+        image.save(file, "PNG", compress_level=1, pnginfo=text)

@@ -22,9 +22,9 @@ _CACHE_BYTES = 2**29
 
 
 def default_palette(count: int) -> list[list[int]]:
-    """Dark grey, then hues a golden angle apart."""
+    """Grey, then hues a golden angle apart."""
     shades = [colorsys.hsv_to_rgb(i * 0.381966 % 1, 0.8, 1 - i % 3 / 5) for i in range(count - 1)]
-    return [[40, 40, 40], *([round(255 * band) for band in shade] for shade in shades)]
+    return [[90, 90, 90], *([round(255 * band) for band in shade] for shade in shades)]
 
 
 @DATASETS.register_module()

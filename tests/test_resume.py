@@ -17,6 +17,7 @@ OPTIONS = {
     "model.uda.output_space.discriminator.channels": 4,
     "model.decode_head.dropout_ratio": 0.1,
     "train_cfg.align_share": 0.25,
+    "train_dataloader.dataset.rare_classes": 0.05,
     "default_hooks.checkpoint.interval": 2,
     "custom_imports.imports": ["idpl_mmseg", "saboteur"],
 }

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import mmengine
+import numpy as np
 import torch
 from mmengine.dist import broadcast_object_list, is_main_process
 from mmengine.hooks import Hook
@@ -60,6 +61,8 @@ class StageCheckpointHook(Hook):
                 "identity": identity(loop),
                 "data": loop.data.fingerprint,
                 "curves": loop.curves,
+                # Counting again would read every source mask before a resumed run could start.
+                "source_counts": vars(loop.data).get("source_counts"),
             },
         }
         if loop.iter < loop.phase.stop or runner.param_schedulers:
@@ -138,7 +141,9 @@ def restore(loop: Any) -> Checkpoint | None:
         runner.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         loop.model.load_state_dict(checkpoint.pop("state_dict"))
         loop.iter, loop.seed = checkpoint["meta"]["iter"], checkpoint["meta"]["seed"]
-        loop.curves = checkpoint["uda"]["curves"]
+        loop.curves, counts = (checkpoint["uda"][key] for key in ("curves", "source_counts"))
+        if counts and len(counts) == len(loop.data.domains.get("source", ())):
+            loop.data.source_counts = np.array(counts)
         _restore_schedulers(runner, checkpoint.get("param_schedulers", ()))
         say(f"Resuming from {latest}")
     elif runner._load_from:

@@ -37,7 +37,7 @@ def _row(title: str, runs: BySeed, against: BySeed, keys: Mapping[str, str]) -> 
 
 def _comparison(runs: Runs, names: Sequence[str], keys: Mapping[str, str]) -> str:
     """The first of `names` is what the others are compared with."""
-    against, rows, shown = runs.get(names[0], {}), [], set()
+    against, rows, shown = runs.get(names[0], {}), [], set[str]()
     for name in (name for name in names if name in runs):
         warm_ups = {seed: run["warm_up"] for seed, run in runs[name].items()}
         if names[0] == "source_only" and not shown & (own := {w["key"] for w in warm_ups.values()}):

@@ -37,7 +37,7 @@ def _before_and_after(work_dir: Path) -> np.ndarray:
         photo = viewable(image)
         tiles = [photo, *(colours[model(photo).classes] for model in models), colours[labels]]
         rows.append(np.pad(tiles, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=255))
-    picture = np.vstack([*map(np.hstack, rows)]).repeat(2, 0).repeat(2, 1)
+    picture = np.vstack([np.hstack([*row]) for row in rows]).repeat(2, 0).repeat(2, 1)
     page = Image.fromarray(np.pad(picture, ((28, 0), (0, 0), (0, 0)), constant_values=255))
     for column, title in enumerate(("image", "before", "after", "truth")):
         ImageDraw.Draw(page).text((column * page.width // 4 + 4, 4), title, "black", font_size=18)

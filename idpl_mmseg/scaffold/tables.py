@@ -40,7 +40,7 @@ def _as_trained(names: Sequence[str], trained: Trained, masked: Folders | None) 
         and {*infer_classes(masked.masks, masked.label_folder).ids} == {0, 255}
     ):
         ids = {0: 0, 255: 1}
-    return ClassTable(tuple(names), {**ids})
+    return ClassTable(tuple(names), LabelEncoding(ids.items()).ids)
 
 
 def class_tables(

@@ -10,7 +10,7 @@ from mmseg.models import EncoderDecoder, ResNet
 from torch.nn import functional as F
 
 from idpl_mmseg.core.resampling import resize
-from idpl_mmseg.models.fast_conv import conv_as_product
+from idpl_mmseg.models.fast_conv import SlicingConv2d, conv_as_product, speed_up_convolutions
 from idpl_mmseg.models.folding import fold_for_good, fold_while_training
 from idpl_mmseg.models.inference import logit_strips, resized
 
@@ -24,6 +24,14 @@ def test_a_convolution_as_a_product(stride):
     x, weight, bias = torch.randn(2, 5, 7, 6), torch.randn(4, 5, 3, 3), torch.randn(4)
     expected = F.conv2d(x, weight, bias, stride, padding=1)
     assert torch.allclose(conv_as_product(x, weight, bias, stride), expected, atol=1e-4)
+
+
+def test_a_narrow_strided_convolution_by_slicing():
+    layer, x = torch.nn.Conv2d(4, 8, 1, stride=2), torch.randn(2, 4, 7, 6)
+    expected = layer(x)
+    speed_up_convolutions(layer)
+    assert type(layer) is SlicingConv2d
+    assert torch.allclose(layer(x), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("depth", [18, 50])

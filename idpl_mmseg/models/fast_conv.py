@@ -35,6 +35,14 @@ class SmallMapConv2d(nn.Conv2d):
         return super().forward(x)
 
 
+class SlicingConv2d(nn.Conv2d):
+    """A strided 1×1 layer. With under 8 channels last, oneDNN's AVX2 kernel corrupts the heap."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        sliced = x[..., :: self.stride[0], :: self.stride[1]]
+        return F.conv2d(sliced, self.weight, self.bias, groups=self.groups)
+
+
 def speed_up_convolutions(model: nn.Module) -> None:
     """Change the layers in place. They keep their parameters, and predict as before."""
     for layer in model.modules():
@@ -42,3 +50,5 @@ def speed_up_convolutions(model: nn.Module) -> None:
             form = (layer.kernel_size, layer.padding, layer.dilation, layer.groups)
             if form == ((3, 3), (1, 1), (1, 1), 1) and layer.padding_mode == "zeros":
                 layer.__class__ = SmallMapConv2d
+            elif form[:2] == ((1, 1), (0, 0)) and layer.in_channels < 8 and max(layer.stride) > 1:
+                layer.__class__ = SlicingConv2d

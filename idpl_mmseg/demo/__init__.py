@@ -1,4 +1,4 @@
-"""The whole method on rendered street scenes, in about a minute and with no download."""
+"""The whole method on rendered street scenes, in about two minutes and with no download."""
 
 from .run import run_demo
 

@@ -126,16 +126,23 @@ class FolderDataset(BaseSegDataset):
         return packed
 
     def keep_decoded(self) -> None:
-        """Decode each file once, if that is likely to take under half a gigabyte."""
-        first, _ = self.image_format.read(self.get_data_info(0)["img_path"])
+        """Decode each file once, if that is likely to take under half a gigabyte.
+
+        The images are read now, so that workers share them and they do not fragment the heap.
+        """
+        paths = [self.get_data_info(index)["img_path"] for index in range(len(self))]
+        first, _ = self.image_format.read(paths[0])
         self._cache_room = _CACHE_BYTES if first.nbytes * len(self) <= _CACHE_BYTES else 0
+        for path in paths:
+            if self._cache_room >= first.nbytes:
+                self._cached(path, self.image_format.read)
 
     def _cached(self, path: str, read: Callable[[str], tuple[np.ndarray, Any]]) -> Any:
         if path in self._cache:
             pixels, extra = self._cache[path]
             return pixels.copy(), extra
         pixels, extra = read(path)
-        if pixels.nbytes <= self._cache_room:
+        if self._cache_room > 0:
             self._cache_room -= pixels.nbytes
             self._cache[path] = pixels.copy(), extra
         return pixels, extra

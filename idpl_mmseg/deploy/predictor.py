@@ -71,7 +71,7 @@ class Predictor:
 
     @torch.inference_mode()
     def segment(self, image: Tensor, size: tuple[int, ...]) -> Segmentation:
-        inputs = padded(self.model, self.model.normalise(image[None].to(self.device).float()))
+        inputs = padded(self.model, self.model.normalise(image[None].to(self.device)))
         parts = []
         with autocast(self.device, self.dtype):
             for strip in original_size_strips(self.model, inputs, image.shape[1:], size):

@@ -94,7 +94,7 @@ class TargetPass:
     def strips(self, group: Group) -> Iterator[Tensor]:
         model = self.model
         images = torch.stack([image for _, image in group]).to(self.loop.device)
-        inputs = padded(model, model.normalise(images.float()))
+        inputs = padded(model, model.normalise(images))
         for strip in map(
             class_logits, cropped(logit_strips(model, inputs, self.zooms), images.shape[2:])
         ):

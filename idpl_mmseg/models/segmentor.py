@@ -120,12 +120,14 @@ class UDASegmentor(EncoderDecoder):
         return {name: term for name, term in terms if set(phases) & set(term.phases)}
 
     def normalise(self, images: Tensor, valid: Tensor | None = None) -> Tensor:
-        """What the data preprocessor does, for a whole batch of float images at once."""
+        """What the data preprocessor does, for a whole batch at once."""
         preprocessor = self.data_preprocessor
         if preprocessor.channel_conversion and images.shape[1] == 3:
             images = images.flip(1)
+        # One float copy, changed in place: that of a large image takes half a gigabyte.
+        images = images.to(torch.float32, memory_format=torch.channels_last, copy=True)
         if preprocessor._enable_normalize:
-            images = (images - preprocessor.mean) / preprocessor.std
+            images.sub_(preprocessor.mean).div_(preprocessor.std)
         if valid is not None:
             images = images.where(valid[:, None], preprocessor.pad_val)
         return images.contiguous(memory_format=torch.channels_last)

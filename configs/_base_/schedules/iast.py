@@ -9,7 +9,7 @@ train_cfg = dict(
     round_iters=6200,
     round_rates=(0.3, 0.25, 0.2),
     ramp=0,
-    crops_per_pass=2,  # fits in 12 GB; raise it on a larger GPU
+    crops_per_pass=2,  # meant for 12 GB; raise it on a larger GPU
 )
 optim_wrapper = dict(
     type="OptimWrapper",

@@ -136,13 +136,13 @@ class Bench:
             init_model(str(config), str(weights), str(self.loop.device)),
             Predictor(self.folder),
         )
-        images, out = self.folder / "images", self.folder / "masks"
+        images = self.folder / "images"
         images.mkdir()
         for index in range(48):
             (images / f"{index}.png").hardlink_to(self.loop.data.target_path(index))
         ours, theirs = side_by_side(
-            lambda: predict(predictor, images, out),
-            lambda: references.predict_in_a_loop(stock, images, out),
+            lambda: predict(predictor, images, self.folder / "ours"),
+            lambda: references.predict_in_a_loop(stock, images, self.folder / "theirs"),
             repeats=1,
         )
         return _row("`predict`, 48 images", ours, theirs, "s", 2)

@@ -85,7 +85,7 @@ class Bench:
         model, count = self.loop.model, len(self.loop.data.names)
         hook = next(hook for hook in self.runner.hooks if isinstance(hook, PLDGHook))
         images = torch.stack([*map(hook.target.images, range(hook.batch_size))])
-        inputs = model.normalise(images.to(self.loop.device).float())
+        inputs = model.normalise(images.to(self.loop.device))
 
         def forward() -> None:
             with torch.no_grad(), self.loop.autocast():

@@ -130,19 +130,19 @@ class FolderDataset(BaseSegDataset):
 
         The images are read now, so that workers share them and they do not fragment the heap.
         """
-        paths = [self.get_data_info(index)["img_path"] for index in range(len(self))]
-        first, _ = self.image_format.read(paths[0])
+        first, _ = self.image_format.read(self.get_data_info(0)["img_path"])
         self._cache_room = _CACHE_BYTES if first.nbytes * len(self) <= _CACHE_BYTES else 0
-        for path in paths:
-            if self._cache_room >= first.nbytes:
-                self._cached(path, self.image_format.read)
+        for index in range(len(self)):
+            if self._cache_room < first.nbytes:
+                break
+            self._cached(self.get_data_info(index)["img_path"], self.image_format.read)
 
     def _cached(self, path: str, read: Callable[[str], tuple[np.ndarray, Any]]) -> Any:
         if path in self._cache:
             pixels, extra = self._cache[path]
             return pixels.copy(), extra
         pixels, extra = read(path)
-        if self._cache_room > 0:
+        if pixels.nbytes <= self._cache_room:
             self._cache_room -= pixels.nbytes
             self._cache[path] = pixels.copy(), extra
         return pixels, extra

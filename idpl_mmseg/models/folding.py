@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import pairwise
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from mmcv.cnn import ConvModule
@@ -39,11 +42,27 @@ def _foldable(model: nn.Module) -> list[tuple[Any, Any]]:
 
 
 @torch.no_grad()
+def _fused(conv: Any, norm: Any) -> tuple[nn.Parameter, nn.Parameter]:
+    statistics = (norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias)
+    return fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
+
+
+@contextmanager
+def folded(model: nn.Module, dtype: torch.dtype) -> Iterator[None]:
+    """For a spell of prediction, in which the weights stay as they are."""
+    with ExitStack() as stack:
+        for conv, norm in _foldable(model):
+            weight, bias = (part.detach().to(dtype) for part in _fused(conv, norm))
+            forward = partial(conv._conv_forward, weight=weight, bias=bias)
+            stack.enter_context(patch.object(conv, "forward", forward))
+            stack.enter_context(patch.object(norm, "forward", nn.Identity().forward))
+        yield
+
+
 def fold_for_good(model: nn.Module, dtype: torch.dtype) -> None:
     """For prediction only: fold once, and cast the weights once instead of at each call."""
     for conv, norm in _foldable(model):
-        statistics = (norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias)
-        conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
+        conv.weight, conv.bias = _fused(conv, norm)
         vars(conv).pop("forward", None)
         norm.forward = nn.Identity().forward
     for layer in model.modules():

@@ -26,6 +26,7 @@ from idpl_mmseg.core.resampling import resize
 from idpl_mmseg.engine import AdaptationRunner
 from idpl_mmseg.engine.config import load_config, shipped_configs
 from idpl_mmseg.engine.round import Round
+from idpl_mmseg.models.inference import padded
 
 from . import generated, pages, references
 from .machine import hardware
@@ -84,7 +85,7 @@ class Bench:
         model, count = self.loop.model, len(self.loop.data.names)
         hook = next(hook for hook in self.runner.hooks if isinstance(hook, PLDGHook))
         images = torch.stack([*map(hook.target.images, range(hook.batch_size))])
-        inputs = model.normalise(images.to(self.loop.device))
+        inputs = padded(model, model.normalise(images.to(self.loop.device)))
 
         def forward() -> None:
             with torch.no_grad(), self.loop.autocast():

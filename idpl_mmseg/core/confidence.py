@@ -51,11 +51,13 @@ def top_class(logits: Tensor) -> TopClass:
     countdown = torch.arange(0.0, -count, -1, device=logits.device).view(-1, 1, 1)
     rows = max(1, _CPU_STRIP // (count * width)) if logits.is_cpu else height
     parts = logits.detach().split(rows, 1), ranks.split(rows), totals.split(rows)
+    room = ranks.new_empty((2, count, min(rows, height), width))  # fresh memory is slow to touch
     for part, rank, total in zip(*parts, strict=True):
         strip = part.float() if part.stride(2) == 1 else part.float().contiguous()
-        gap = strip - strip.amax(0)
+        gap, marks = room[:, :, : len(rank)]
+        torch.sub(strip, torch.amax(strip, 0, out=rank), out=gap)
         # On a CPU `amax` and `exp2` are several times faster than `argmax` and `exp`.
-        torch.amax(countdown.add(gap, alpha=3e38), 0, out=rank)
+        torch.amax(torch.add(countdown, gap, alpha=3e38, out=marks), 0, out=rank)
         torch.sum(gap.mul_(math.log2(math.e)).exp2_(), 0, out=total)
     return TopClass(ranks.neg_().byte(), totals.reciprocal_())
 

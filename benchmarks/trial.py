@@ -54,7 +54,8 @@ def _warm_up_only(config: Config) -> Config:
     config.train_cfg.update(rounds=0, round_iters=0, round_rates=0)
     pair, keys = config.train_dataloader.dataset, config.optim_wrapper.paramwise_cfg.custom_keys
     for owner, key in [
-        *((config.model, key) for key in ("restyle", "teacher_decay")),
+        *((config.model, key) for key in ("restyle", "round_jitter", "teacher_decay")),
+        (config.train_cfg, "one_cycle"),
         *((pair, key) for key in ("supervised", "rare_classes")),
         (pair.target.data_prefix, "seg_map_path"),
         *((keys, key) for key in keys if key.startswith("uda.") and key.split(".")[1] not in terms),

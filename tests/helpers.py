@@ -32,7 +32,9 @@ MODEL = shipped("idpl/demo.py")["model"] | {"restyle": 0}
 del MODEL["uda"]["mixed"]
 EVERY_TERM = shipped("idpl/gta2cs.py")["model"]["uda"] | {
     "anchor": dict(type="AnchorLoss"),
-    "mixed": dict(type="ConsistencyLoss", mix=True, hidden=0.5, block=8),
+    "mixed": dict(type="ConsistencyLoss", mix=True, hidden=0.5, block=8, rebalance=0.5),
+    "source_overlap": dict(type="OverlapLoss"),
+    "target_overlap": dict(type="OverlapLoss", domain="target"),
     "mixed_labels": dict(type="ConsistencyLoss", mix=True, labels="round"),
 }
 

@@ -116,7 +116,7 @@ def test_padding_belongs_to_no_class():
     model, batch = build(), random_batch()
     batch.crops["target"].valid[:, 32:] = False
     view = model.view(batch.crops["target"])
-    model.look([view])
+    model.look([view], model.jitter)
     _, masks, _ = model.uda.subdomain.discriminator.read(view)
     assert masks.shape[1] == CLASSES
     assert masks.sum(1)[:, :4].allclose(torch.tensor(1.0))

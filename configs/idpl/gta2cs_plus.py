@@ -12,7 +12,9 @@ model = dict(
         output_space=None,
         smoothing=None,
         entropy=None,
-        mixed=dict(type="ConsistencyLoss", mix=True),
+        mixed=dict(type="ConsistencyLoss", mix=True, rebalance=0.5),
+        source_overlap=dict(type="OverlapLoss"),
+        target_overlap=dict(type="OverlapLoss", domain="target", weight=0.5),
     ),
 )
 custom_hooks = [
@@ -22,4 +24,6 @@ custom_hooks = [
 _base_.train_dataloader.dataset.source.pipeline[2].size = (512, 512)
 _base_.train_dataloader.dataset.target.pipeline[2].size = (512, 512)
 train_dataloader = dict(batch_size=2, dataset=dict(rare_classes=0.01))
-train_cfg = dict(warmup_iters=10000, align_share=0, rounds=5, round_iters=6000, round_rates=0.5)
+train_cfg = dict(
+    warmup_iters=10000, align_share=0, rounds=5, round_iters=6000, round_rates=0.5, one_cycle=True
+)

@@ -1,4 +1,4 @@
-"""Per-pixel losses, each a mean over its own pixels and zero if there are none.
+"""Losses that each count their own pixels alone, and are zero if there are none.
 
 `log_probs` is N×C×H×W in float32, `labels` N×H×W with IGNORE, and `mask` N×H×W.
 None of them makes the host wait for the device.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -32,6 +33,14 @@ def cross_entropy(
     if class_weight is None:
         return masked_mean(per_pixel, kept)
     return masked_mean(per_pixel, class_weight[labels * kept] * kept)
+
+
+def dice_loss(log_probs: Tensor, labels: Tensor) -> Tensor:
+    """One minus the soft Dice score of the whole batch, averaged over the classes in `labels`."""
+    classes = torch.arange(log_probs.shape[1], device=labels.device).view(-1, 1, 1)
+    probs, truth = log_probs.exp() * (labels != IGNORE)[:, None], labels[:, None] == classes
+    shared, predicted, true = (maps.sum((0, 2, 3)) for maps in (probs * truth, probs, truth))
+    return masked_mean(1 - 2 * shared / (predicted + true + 1), true > 0)
 
 
 def soft_cross_entropy(log_probs: Tensor, probs: Tensor, mask: Tensor) -> Tensor:

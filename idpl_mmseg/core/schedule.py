@@ -15,10 +15,13 @@ PhaseKind = Literal["source", "align", "round"]
 
 @dataclass(frozen=True)
 class Phase:
-    """Steps `start` to `stop`, with one set of loss terms and one learning-rate cycle.
+    """Steps `start` to `stop`, with one set of loss terms.
 
     The warm-up is a `source` phase, perhaps followed by an `align` phase that also sees target
     images. Each round is one phase.
+
+    Attributes:
+        cycle: the steps over which the learning rate decays, if they are more than the phase's.
     """
 
     kind: PhaseKind
@@ -26,6 +29,7 @@ class Phase:
     stop: int
     rate: float = 1.0
     round: int = 0
+    cycle: range | None = None
 
     @property
     def stage(self) -> str:
@@ -33,9 +37,11 @@ class Phase:
 
     def rate_at(self, iteration: int, ramp: float) -> float:
         """The factor on the base rate: a cosine decay, raised linearly over the first `ramp`."""
-        step, length = iteration - self.start, self.stop - self.start
-        rise = min(1, (step + 1) / max(1, ramp * length))
-        return self.rate * rise * (1 + math.cos(math.pi * step / length)) / 2
+        cycle = self.cycle or range(self.start, self.stop)
+        rise = min(1, (iteration - self.start + 1) / max(1, ramp * (self.stop - self.start)))
+        return (
+            self.rate * rise * (1 + math.cos(math.pi * (iteration - cycle.start) / len(cycle))) / 2
+        )
 
     def seed(self, *parts: object) -> int:
         """A 32-bit seed that depends on this phase's name and `parts`, and on nothing before."""
@@ -55,6 +61,7 @@ def plan(
     round_rates: float | Sequence[float],
     align_share: float,
     align_rate: float,
+    one_cycle: bool = False,
 ) -> list[Phase]:
     check_count("train_cfg.warmup_iters", warmup_iters)
     check_count("train_cfg.rounds", rounds)
@@ -65,8 +72,9 @@ def plan(
     phases = [Phase("source", 0, source_iters)] if source_iters or not warmup_iters else []
     if source_iters < warmup_iters:
         phases.append(Phase("align", source_iters, warmup_iters, align_rate))
+    cycle = range(warmup_iters, warmup_iters + rounds * round_iters) if one_cycle else None
     for number in range(1, rounds + 1):
         start, rate = phases[-1].stop, for_round(round_rates, number)
         check_number("train_cfg.round_rates", rate)
-        phases.append(Phase("round", start, start + round_iters, rate, number))
+        phases.append(Phase("round", start, start + round_iters, rate, number, cycle))
     return phases

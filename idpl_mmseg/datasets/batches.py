@@ -140,7 +140,7 @@ class PhaseBatches(Dataset[Batch]):
         np.random.seed(seed)
         random.seed(seed)
         if domain == "source" and self._rare:
-            return self._rare.draw(self.data.domains[domain])
+            return self._rare.draw(self.data.domains[domain], index)
         if domain == "source" or self.data.has_own_labels(index):
             sample: Sample = self.data.domains[domain][index]
             return sample

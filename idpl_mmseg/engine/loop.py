@@ -49,6 +49,7 @@ class AdaptationLoop(BaseLoop):
         precision: "auto", "float32", "bfloat16" or "float16".
         crops_per_pass: the most crops of each domain that a process holds in memory at once. A
             larger batch accumulates its gradients over several passes.
+        one_cycle: let one cosine cycle span all rounds.
         cuda_graph: on a single GPU, replay the passes as a CUDA graph where that changes nothing.
     """
 
@@ -67,6 +68,7 @@ class AdaptationLoop(BaseLoop):
         ramp: float = 0.05,
         precision: str = "auto",
         crops_per_pass: int | None = None,
+        one_cycle: bool = False,
         cuda_graph: bool = True,
     ) -> None:
         if crops_per_pass is not None:
@@ -74,7 +76,9 @@ class AdaptationLoop(BaseLoop):
         check_number("train_cfg.ramp", ramp, 0, 1)
         self._runner, self.ramp, self.crops_per_pass = runner, ramp, crops_per_pass
         self.warmup_iters, self.round_iters = warmup_iters, round_iters
-        self.phases = plan(warmup_iters, rounds, round_iters, round_rates, align_share, align_rate)
+        self.phases = plan(
+            warmup_iters, rounds, round_iters, round_rates, align_share, align_rate, one_cycle
+        )
         self.phase, self.iter, self.max_iters = self.phases[0], 0, self.phases[-1].stop
         model = runner.model.module if is_model_wrapper(runner.model) else runner.model
         if not isinstance(model, UDASegmentor):

@@ -53,6 +53,7 @@ class UDASegmentor(EncoderDecoder):
         noise: the most Gaussian noise to add to them, in grey levels.
         blur: the widest Gaussian blur to give half of the batches, as σ in pixels.
         restyle: the share of source crops that take the target crops' tones, in the rounds.
+        round_jitter: the strength of colour jitter in the rounds, if it is another.
         teacher_decay: that of the averaged teacher, which exists if a term needs it.
         pretrained: the backbone's weights: a file, a URL, a huggingface.co name or "auto".
     """
@@ -66,6 +67,7 @@ class UDASegmentor(EncoderDecoder):
         restyle: float = 0.0,
         teacher_decay: float = 0.99,
         pretrained: str | None = None,
+        round_jitter: float | None = None,
         **segmentor: Any,
     ) -> None:
         segmentor = copy.deepcopy(segmentor)
@@ -77,6 +79,8 @@ class UDASegmentor(EncoderDecoder):
         self.plain_config = {"type": "EncoderDecoder", **config}
         check_number("model.restyle", restyle, 0, 1)
         self.pretrained, self.jitter, self.restyle = weights, Jitter(jitter, noise, blur), restyle
+        check_number("model.round_jitter", round_jitter or 0, 0, 1)
+        self.round_jitter = Jitter(jitter if round_jitter is None else round_jitter, noise, blur)
         weights_by_head = [take_class_weights(head, self.num_classes) for head in heads_of(self)]
         self.class_weight = weights_by_head[0]
 
@@ -132,9 +136,9 @@ class UDASegmentor(EncoderDecoder):
             images = images.where(valid[:, None], preprocessor.pad_val)
         return images.contiguous(memory_format=torch.channels_last)
 
-    def look(self, views: Sequence[View]) -> None:
+    def look(self, views: Sequence[View], jitter: Jitter) -> None:
         """Jitter the views' crops and extract their features, in one pass where that is safe."""
-        inputs = [self.normalise(self.jitter(view.images), view.valid) for view in views]
+        inputs = [self.normalise(jitter(view.images), view.valid) for view in views]
         if len(inputs) > 1 and len({x.shape[1:] for x in inputs}) == 1 and self._is_per_sample():
             sizes = [len(x) for x in inputs]
             joint = self.extract_feat(torch.cat(inputs))
@@ -165,7 +169,8 @@ class UDASegmentor(EncoderDecoder):
             count = math.ceil(self.restyle * len(toned))
             source.images = torch.cat([toned[:count], source.images[count:]])
         step, terms = Step(self, views, batch.is_split), self.terms(phase)
-        self.look([*dict.fromkeys(view for term in terms.values() for view in term.views(step))])
+        wanted = dict.fromkeys(view for term in terms.values() for view in term.views(step))
+        self.look([*wanted], self.round_jitter if phase == "round" else self.jitter)
         outputs: dict[str, Tensor] = {}
         for name, term in terms.items():
             result = term(step)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ..core import IGNORE
 from ..core.confidence import entropy
-from ..core.losses import divergence_from_uniform, masked_mean, soft_cross_entropy
+from ..core.losses import dice_loss, divergence_from_uniform, masked_mean, soft_cross_entropy
 from ..datasets import DomainPair
 from ..errors import check_choice, check_number
 from .head_losses import supervised_loss
@@ -108,6 +108,26 @@ class PseudoLabelLoss(Term):
             easy, hard = view.labels.chunk(2)
             view = replace(view, labels=torch.cat([easy, torch.full_like(hard, IGNORE)]))
         return self.weight * supervised_loss(view)
+
+
+@MODELS.register_module()
+class OverlapLoss(Term):
+    """The Dice loss, in which a small class counts as much as a large one.
+
+    Unlike a class weight, it charges a class for its false pixels as much as for its missed ones.
+
+    Args:
+        domain: "source", or "target" for the round's pseudo labels.
+    """
+
+    def __init__(self, domain: str = "source", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        check_choice("OverlapLoss's domain", domain, ("source", "target"))
+        self.domains, self.needs_pseudo_labels = (domain,), domain == "target"
+
+    def forward(self, step: Step) -> Tensor:
+        (view,) = self.views(step)
+        return self.weight * dice_loss(view.log_probs, view.labels)
 
 
 @MODELS.register_module()

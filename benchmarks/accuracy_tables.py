@@ -61,6 +61,20 @@ def _label_quality(runs: Runs) -> str:
     return pages.table(["", *(RECIPES[name].title for name in names)], rows)
 
 
+def _time_to_accuracy(runs: Runs) -> str:
+    """Our short recipe against each rival's full one, over the seeds that both have."""
+    rows = []
+    for name in (name for name in ("iast", "dacs") if name in runs):
+        pairs = [(runs["quick"][s], run) for s, run in runs[name].items() if s in runs["quick"]]
+        timed = [[run["seconds"] for run in (*pair, pair[0]["warm_up"])] for pair in pairs]
+        if timed := [times for times in timed if all(times)]:  # a resumed run has no time
+            ours, theirs, warm_up = np.mean(timed, 0)
+            gains = _spread([quick["mIoU"] - rival["mIoU"] for quick, rival in pairs], "+")
+            ratios = (f"{(ours + start) / (theirs + start):.2f}×" for start in (0, warm_up))
+            rows.append([RECIPES[name].title, gains, *ratios, len(pairs)])
+    return pages.table(["against", "mIoU gain", "time", "time with the warm-up", "seeds"], rows)
+
+
 def _tables(task: str, runs: Runs) -> Iterator[tuple[str, str]]:
     keys = {"mIoU_hard": "vessel"} if task == "retina" else {"mIoU": "mIoU", "mIoU_hard": "hard"}
     results = [run for by_seed in runs.values() for run in by_seed.values()]
@@ -68,6 +82,8 @@ def _tables(task: str, runs: Runs) -> Iterator[tuple[str, str]]:
     yield task, f"{_comparison(runs, [*METHODS], keys)}\n\nRun on {used}."
     if "idpl" in runs:
         yield f"{task} labels", _label_quality(runs)
+    if task == "camvid" and "quick" in runs:
+        yield f"{task} time to accuracy", _time_to_accuracy(runs)
     for title, recipes in (("ablations", ABLATIONS), ("few labels", FEW_LABELS)):
         if runs.keys() & recipes.keys():
             yield f"{task} {title}", _comparison(runs, ["idpl", *recipes], keys)

@@ -1,6 +1,7 @@
 """The split, the losses and the other pure functions, each against a plain restatement."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -69,9 +70,20 @@ def test_each_loss_is_a_mean_over_its_own_pixels(seed, ignored):
         assert float(ours) == pytest.approx(float(plain), rel=1e-4)
 
 
-def test_a_loss_without_pixels_is_zero_and_in_the_graph():
+def test_dice_counts_the_labelled_classes_alike_and_no_ignored_pixel():
+    labels = torch.tensor([0] * 90 + [1] * 10 + [255] * 50).view(1, 1, -1)
+    predicted = torch.tensor([0] * 85 + [1] * 10 + [2] * 5 + [1] * 50).view(1, 1, -1)
+    log_probs = F.one_hot(predicted, 4).movedim(-1, 1).float().log()
+    scores = [2 * 85 / (85 + 90 + 1), 2 * 5 / (10 + 10 + 1)]
+    assert float(losses.dice_loss(log_probs, labels)) == pytest.approx(1 - np.mean(scores))
+
+
+@pytest.mark.parametrize(
+    "function", [partial(losses.cross_entropy, class_weight=torch.ones(3)), losses.dice_loss]
+)
+def test_a_loss_without_pixels_is_zero_and_in_the_graph(function):
     logits = torch.randn(1, 3, 4, 4, requires_grad=True)
-    loss = losses.cross_entropy(logits.log_softmax(1), torch.full((1, 4, 4), 255), torch.ones(3))
+    loss = function(logits.log_softmax(1), torch.full((1, 4, 4), 255))
     loss.backward()
     assert loss == 0
     assert not logits.grad.any()
@@ -93,6 +105,16 @@ def test_phases_tile_the_run_and_each_decays(warmup, rounds, length, align):
     for phase in phases:
         rates = [phase.rate_at(step, 0) for step in range(phase.start, phase.stop)]
         assert rates == sorted(rates, reverse=True)
+
+
+def test_one_cycle_gives_three_rounds_the_rates_of_one_long_round():
+    def rates(*arguments):
+        phases = plan(7, *arguments)
+        return [
+            phase.rate_at(step, 0) for phase in phases for step in range(phase.start, phase.stop)
+        ]
+
+    assert rates(3, 5, 0.8, 0, 0, True) == rates(1, 15, 0.8, 0, 0) != rates(3, 5, 0.8, 0, 0)
 
 
 @given(seeds, st.integers(1, 9))

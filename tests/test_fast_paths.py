@@ -10,8 +10,8 @@ from mmseg.models import EncoderDecoder, ResNet
 from torch.nn import functional as F
 
 from idpl_mmseg.core.resampling import resize
+from idpl_mmseg.models import folding
 from idpl_mmseg.models.fast_conv import SlicingConv2d, conv_as_product, speed_up_convolutions
-from idpl_mmseg.models.folding import fold_for_good, fold_while_training
 from idpl_mmseg.models.inference import logit_strips, resized
 
 
@@ -43,11 +43,15 @@ def test_folded_normalisation(depth):
         if "bn" in name and value.is_floating_point():
             value.uniform_(0.5, 1.5)
     folded, images = copy.deepcopy(plain), torch.randn(2, 3, 64, 64).double()
-    fold_while_training(folded)
+    folding.fold_while_training(folded)
     ours, theirs = (model(images)[-1] for model in (folded, plain))
     assert torch.allclose(ours, theirs)
-    assert torch.allclose(gradients(folded, ours.sum()), gradients(plain, theirs.sum()))
-    fold_for_good(folded, torch.float64)
+    expected = gradients(plain, theirs.sum())
+    assert torch.allclose(gradients(folded, ours.sum()), expected)
+    with folding.folded(folded, torch.float64):
+        assert torch.allclose(folded(images)[-1], theirs)
+    assert torch.allclose(gradients(folded, folded(images)[-1].sum()), expected)
+    folding.fold_for_good(folded, torch.float64)
     assert torch.allclose(folded(images)[-1], theirs)
 
 

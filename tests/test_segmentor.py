@@ -10,6 +10,7 @@ from mmseg.structures import SegDataSample
 from idpl_mmseg import InputError
 from idpl_mmseg.datasets import Batch, Crops
 from idpl_mmseg.engine.config import load_config
+from idpl_mmseg.models import Step
 
 STOCK = {
     "pspnet": "pspnet/pspnet_r18-d8_4xb2-80k_cityscapes-512x1024.py",
@@ -154,6 +155,27 @@ def test_the_teacher_is_a_running_mean_in_eval_mode():
         teacher.follow(model, step)
     assert teacher.segmentor.decode_head.conv_seg.bias.allclose(torch.tensor(6.0))
     assert not any(module.training for module in teacher.modules())
+
+
+def test_the_rounds_may_have_a_jitter_of_their_own():
+    def loss(phase, **jitters):
+        return build(**jitters)(random_batch(), mode="adapt", phase=phase)["source.loss"]
+
+    for phase, strength in {"source": 0.5, "round": 0}.items():
+        mixed = loss(phase, jitter=0.5, round_jitter=0)
+        assert mixed == loss(phase, jitter=strength) != loss(phase, jitter=0.5 - strength)
+
+
+def test_rebalancing_takes_labels_from_a_class_that_the_teacher_overpredicts():
+    def share_of_class_0(rebalance):
+        model = build(uda={"teach": dict(type="ConsistencyLoss", rebalance=rebalance)})
+        classifier, term = model.uda.teacher.segmentor.decode_head.conv_seg, model.uda.teach
+        torch.nn.init.normal_(classifier.weight, std=0.2)
+        classifier.bias.data[0] = 3
+        step = Step(model, {"target": model.view(random_batch().crops["target"])}, False)
+        return [term.views(step)[0].labels for _ in range(30)][-1].eq(0).float().mean()
+
+    assert share_of_class_0(0) > share_of_class_0(0.5) > share_of_class_0(1) > 1 / CLASSES
 
 
 def test_padding_changes_no_loss():

@@ -27,7 +27,11 @@ def share_of_crops_with_the_spot(folder, spotted):
 
 
 def test_crops_hold_the_rare_class(tmp_path):
-    assert share_of_crops_with_the_spot(tmp_path, 10) > 0.95
+    assert share_of_crops_with_the_spot(tmp_path, 40) > 0.95
+
+
+def test_images_without_a_rare_class_are_still_drawn(tmp_path):
+    assert share_of_crops_with_the_spot(tmp_path, 12) == pytest.approx(0.65, abs=0.07)
 
 
 def test_one_stray_spot_does_not_take_over_the_batches(tmp_path):

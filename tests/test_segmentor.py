@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 from helpers import CLASSES, EVERY_TERM, MODEL, build, random_batch, total_loss
@@ -176,6 +178,13 @@ def test_rebalancing_takes_labels_from_a_class_that_the_teacher_overpredicts():
         return [term.views(step)[0].labels for _ in range(30)][-1].eq(0).float().mean()
 
     assert share_of_class_0(0) > share_of_class_0(0.5) > share_of_class_0(1) > 1 / CLASSES
+
+
+def test_rebalancing_leaves_a_class_alone_that_the_source_lacks():
+    term = build(uda={"teach": dict(type="ConsistencyLoss", rebalance=1)}).uda.teach
+    logits = torch.tensor([0.0] * (CLASSES - 1) + [-30]).view(1, -1, 1, 1)
+    term.prepare(SimpleNamespace(source_frequency=logits.softmax(1).flatten()))
+    assert torch.allclose(term._rebalanced(logits, torch.ones(1, 1, 1)), logits, atol=1e-4)
 
 
 def test_padding_changes_no_loss():

@@ -1,4 +1,4 @@
-# What `idpl-mmseg demo` trains: IDPL+ on a tiny network from scratch, on streets that it renders.
+# What `idpl-mmseg demo` trains: IDPL with restyling and ClassMix, on a tiny network from scratch.
 _base_ = "../_base_/runtime.py"
 
 data_root = "work_dirs/demo/data"

@@ -36,7 +36,7 @@ def cross_entropy(
 
 
 def dice_loss(log_probs: Tensor, labels: Tensor) -> Tensor:
-    """One minus the soft Dice score of the whole batch, averaged over the classes in `labels`."""
+    """One minus the soft Dice score of all N crops, averaged over the classes in `labels`."""
     classes = torch.arange(log_probs.shape[1], device=labels.device).view(-1, 1, 1)
     probs, truth = log_probs.exp() * (labels != IGNORE)[:, None], labels[:, None] == classes
     shared, predicted, true = (maps.sum((0, 2, 3)) for maps in (probs * truth, probs, truth))

@@ -65,12 +65,13 @@ class ConsistencyLoss(Term):
 
     def prepare(self, data: DomainPair) -> None:
         if self.rebalance:
-            self.frequency.copy_(data.source_frequency.clamp(min=1e-3))
+            self.frequency.copy_(data.source_frequency)
 
     def _rebalanced(self, logits: Tensor, valid: Tensor) -> Tensor:
         share = (logits.softmax(1) * valid[:, None]).sum((0, 2, 3)) / valid.sum().clamp(min=1)
         all_reduce(share, "mean")
-        self.excess.lerp_(share / self.frequency, 0.05)
+        damping = (1e-3 - self.frequency).clamp(min=0)  # a ratio of tiny shares says little
+        self.excess.lerp_((share + damping) / (self.frequency + damping), 0.05)
         # Bounded, because a class may truly be rarer in the target, or absent.
         return logits - self.rebalance * self.excess.clamp(0.25, 4).log().view(-1, 1, 1)
 

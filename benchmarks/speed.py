@@ -73,6 +73,7 @@ class Bench:
         self.loop.iter -= 1
 
     def _train(self, batches: Any) -> None:
+        self.runner.model.train()
         for batch in batches:
             self.loop.step(batch)
 
@@ -106,11 +107,9 @@ class Bench:
             )
             for d in (loop.dtype, None)
         )
-        loop.enter_train()
         times = side_by_side(lambda: self._train([batch]), tuned, stock, calls_per_turn=4)
         ours, same, plain = (1e3 * time for time in times)
         yield _row("IDPL step, time", ours, same, "ms", 1.15)
-        loop.replay.stop()  # a graph holds the same tensors, but in a pool that is not counted
         memory = [peak_bytes(call) / 2**20 for call in (lambda: self._train([batch]), tuned)]
         yield _row("IDPL step, peak memory", memory[0], memory[1], "MiB", 1.2)
         yield _row("IDPL step against stock defaults", ours, plain, "ms", 2)
@@ -121,8 +120,7 @@ class Bench:
         ahead = 2 * self.loop.num_workers + 8
         with self.loop.stream(range(2 * ahead + steps)) as stream:
             ready = [*islice(stream, 8)]
-            self.loop.enter_train()
-            self._train(ready[:4])
+            self._train(ready[:2])
             for _ in islice(stream, ahead - 8):
                 pass
             live = seconds(lambda: self._train(islice(stream, steps))) / steps

@@ -5,10 +5,8 @@ from helpers import EVERY_TERM, ROOT, finish, read, start, summary, weights
 
 from idpl_mmseg import Predictor
 from idpl_mmseg.core import DynamicThresholds
-from idpl_mmseg.datasets import Batch, Crops
 from idpl_mmseg.engine import AdaptationRunner
 from idpl_mmseg.engine.config import load_config
-from idpl_mmseg.engine.replay import Replay
 
 pytestmark = pytest.mark.gpu
 
@@ -56,53 +54,3 @@ def test_the_launcher_trains_over_nccl(tiny):
     arguments = [config, "--launcher", "pytorch", "--work-dir", tiny.folder / "run"]
     finish(start(*launcher, ROOT / "tools/train.py", *arguments))
     assert len(summary(tiny.folder / "run")["stages"]) == 3
-
-
-@pytest.mark.parametrize("precision", ["float32", "float16"])
-def test_a_replayed_step_gives_the_gradients_of_a_plain_one(tiny, precision):
-    options = {"model.uda": EVERY_TERM, "model.restyle": 0.5, "train_cfg.crops_per_pass": 1}
-    config = tiny.config(options | {"train_cfg.precision": precision})
-    runner = AdaptationRunner.from_cfg(load_config(config, {}, tiny.folder))
-    runner.train()
-    loop = runner.train_loop
-    loop.enter_train()
-
-    def gradients(passes, step):
-        torch.manual_seed(step)
-        runner.optim_wrapper.zero_grad()
-        outputs = passes(loop.batches()[step].to(loop.device))
-        found = [p.grad.flatten() for p in loop.model.parameters() if p.grad is not None]
-        return torch.cat(found).nan_to_num(0, 0, 0), outputs[0]["source.loss"].item()
-
-    for step in range(6):
-        (ours, loss), (plain, plain_loss) = (
-            gradients(f, step) for f in (loop.replay, loop._passes)
-        )
-        assert (ours - plain).norm() < 0.02 * plain.norm()
-        assert loss == pytest.approx(plain_loss, 1e-2)
-        with torch.no_grad():
-            loop.model.decode_head.conv_seg.weight.mul_(1.2)
-    assert loop.replay.is_on
-
-
-@pytest.mark.parametrize("habit", ["waits", "draws", "replaces", "reshapes"])
-def test_what_a_graph_would_get_wrong_is_not_recorded(habit):
-    model, calls = torch.nn.BatchNorm1d(2).cuda(), []
-
-    def passes(batch):
-        calls.append(batch)
-        total = batch.crops["source"].images.sum()
-        if habit == "waits":
-            total.item()
-        elif habit == "draws":
-            torch.rand(())
-        elif habit == "replaces":
-            model.running_mean = model.running_mean + total
-        return [{"total": total}]
-
-    replay = Replay(passes, model, is_on=True)
-    for step in range(6):
-        images = torch.full((2 + (habit == "reshapes" and step > 2),), step, device="cuda")
-        outputs = replay(Batch({"source": Crops(images, images, images)}))
-        assert outputs[0]["total"] == len(images) * step
-    assert len(calls) == 6

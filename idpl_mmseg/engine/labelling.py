@@ -28,7 +28,6 @@ from ..errors import InputError, check_count, check_number
 from ..evaluation.health import labelling_health
 from ..models.folding import folded
 from ..models.terms import SourceLoss
-from ..parallel import usable_cores
 from .console import progress
 from .round import Round
 from .rules import LabellingRule
@@ -64,13 +63,12 @@ class _LabelWriter:
 
     def __init__(self, round: Round, metainfo: Mapping[str, Any], stack: ExitStack) -> None:
         self.round, self.palette = round, metainfo["palette"]
-        self._pool = stack.enter_context(ThreadPoolExecutor(min(4, usable_cores())))
+        self._pool = stack.enter_context(ThreadPoolExecutor(2))
         self._queue: deque[tuple[Future[np.ndarray], int]] = deque()
         # Kept pixels per class; then the last round's, and those of them that stay the same.
         self._totals = np.zeros(len(self.palette) + 2, np.int64)
 
-    def _write(self, name: str, top: TopClass, thresholds: Tensor) -> np.ndarray:
-        labels = keep_confident(top, thresholds).numpy()
+    def _write(self, name: str, labels: np.ndarray) -> np.ndarray:
         self.round.store.write_labels(name, labels, self.palette)
         kept = torch.from_numpy(labels).flatten().bincount(minlength=256)[: len(self.palette)]
         agreement = [0, 0]
@@ -81,10 +79,10 @@ class _LabelWriter:
                 agreement = [int(np.count_nonzero(m)) for m in (had, had & (before == labels))]
         return np.array([*kept.tolist(), *agreement])
 
-    def submit(self, name: str, top: TopClass, thresholds: Tensor) -> None:
-        future = self._pool.submit(self._write, name, top, thresholds)
-        self._queue.append((future, top.classes.numel()))
-        while len(self._queue) > 16 or sum(size for _, size in self._queue) > 2**24:
+    def submit(self, name: str, labels: Tensor) -> None:
+        future = self._pool.submit(self._write, name, labels.cpu().numpy())
+        self._queue.append((future, labels.numel()))
+        while len(self._queue) > 16 or sum(size for _, size in self._queue) > 2**26:
             self._totals += self._queue.popleft()[0].result()
 
     def finish(self) -> tuple[Tensor, float | None]:
@@ -171,7 +169,7 @@ class PLDGHook(Hook):
                 bar.update()
                 if prediction:
                     room -= counts.nbytes + sum(part.nbytes for part in prediction.top)
-                    kept.append(prediction)
+                    kept.append(prediction._replace(top=TopClass(*map(Tensor.cpu, prediction.top))))
                 if room < 0:
                     kept.clear()
         return kept if room >= 0 else None
@@ -191,7 +189,7 @@ class PLDGHook(Hook):
             pixels[index], entropies[index] = counts.sum(1), entropy
             confidence[index] = counts.double() @ values / pixels[index]
             if prediction:
-                writer.submit(names[index], prediction.top, thresholds[index])
+                writer.submit(names[index], keep_confident(prediction.top, thresholds[index]))
             bar.update()
         round.instances = Instances(pixels, confidence, entropies)
         round.meta |= {"images": len(names), **labelling_health(pixels.sum(0), *writer.finish())}

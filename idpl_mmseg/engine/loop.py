@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -26,7 +26,6 @@ from .console import progress, say, score_table
 from .interrupts import Interrupts
 from .loading import loading
 from .precision import autocast, choose_precision
-from .replay import Outputs, Replay, are_known
 from .tally import Tally, is_loss
 
 
@@ -50,7 +49,6 @@ class AdaptationLoop(BaseLoop):
         crops_per_pass: the most crops of each domain that a process holds in memory at once. A
             larger batch accumulates its gradients over several passes.
         one_cycle: let one cosine cycle span all rounds.
-        cuda_graph: on a single GPU, replay the passes as a CUDA graph where that changes nothing.
     """
 
     epoch, max_epochs = 0, 1
@@ -69,7 +67,6 @@ class AdaptationLoop(BaseLoop):
         precision: str = "auto",
         crops_per_pass: int | None = None,
         one_cycle: bool = False,
-        cuda_graph: bool = True,
     ) -> None:
         if crops_per_pass is not None:
             check_count("train_cfg.crops_per_pass", crops_per_pass, 1)
@@ -88,8 +85,7 @@ class AdaptationLoop(BaseLoop):
         self.dtype = choose_precision(precision, self.device, amp=takeover.optimizer(runner))
         self.work_dir, self.seed = WorkDir(runner.work_dir), int(runner.seed)
         self.curves: list[dict[str, Any]] = []
-        self._tally, self.cuda_graph = Tally(), cuda_graph
-        self.replay = Replay(self._passes, model, is_on=False)
+        self._tally = Tally()
         takeover.loading(self)
         self.data, self.batch_size, self.num_workers = takeover.data(runner, dataloader)
         self.dataloader = takeover.Steps(self.data, self.max_iters)
@@ -102,17 +98,6 @@ class AdaptationLoop(BaseLoop):
         for buffer in self.model.buffers():
             broadcast(buffer)
         self.runner.model.eval()
-        self.replay.stop()
-
-    def enter_train(self) -> None:
-        runner = self.runner
-        runner.model.train()
-        is_alone = self.device.type == "cuda" and runner.model is self.model
-        is_plain = not runner.cfg.get("compile") and are_known(
-            [*self.model.modules(), *runner.hooks]
-        )
-        self.replay.stop()
-        self.replay = Replay(self._passes, self.model, self.cuda_graph and is_alone and is_plain)
 
     def run(self) -> torch.nn.Module:
         runner = self.runner
@@ -158,7 +143,7 @@ class AdaptationLoop(BaseLoop):
             optimizer.load_state_dict(resumed.pop("optimizer"))
         length, done = phase.stop - phase.start, self.iter - phase.start
         title = phase.stage + " (aligning)" * (phase.kind == "align")
-        self.enter_train()
+        self.runner.model.train()
         with (
             self.stream(range(done, length)) as stream,
             progress(title, length, "step", done) as bar,
@@ -174,13 +159,9 @@ class AdaptationLoop(BaseLoop):
 
     def stream(self, steps: Sequence[int]) -> AbstractContextManager[Iterator[Batch]]:
         """These steps' batches of the current phase, from workers that load ahead."""
-        return self.load(self.batches().__getitem__, steps)
-
-    def load[T](
-        self, fetch: Callable[[int], T], indices: Sequence[int]
-    ) -> AbstractContextManager[Iterator[T]]:
         pinned = self.device.type == "cuda"
-        return loading(fetch, indices, num_workers=self.num_workers, pin_memory=pinned)
+        fetch = self.batches().__getitem__
+        return loading(fetch, steps, num_workers=self.num_workers, pin_memory=pinned)
 
     def batches(self) -> PhaseBatches:
         """This rank's batches in the current phase."""
@@ -224,19 +205,13 @@ class AdaptationLoop(BaseLoop):
         if any(term.needs_teacher for term in self.model.terms(phase.kind).values()):
             began = self.warmup_iters if phase.round else 0
             self.model.uda["teacher"].follow(self.model, self.iter - began)  # type: ignore[operator]
-        for outputs in self.replay(batch.to(self.device)):
-            self._tally.add(outputs)
-        optimizer.step()
-        optimizer.zero_grad()
-
-    def _passes(self, batch: Batch) -> Outputs:
-        model, parts, results = self.runner.model, batch.parts(self.crops_per_pass), []
+        model, parts = self.runner.model, batch.to(self.device).parts(self.crops_per_pass)
         for part in parts:
             waits = is_model_wrapper(model) and part is not parts[-1]
             with model.no_sync() if waits else nullcontext():
                 with self.autocast():
-                    outputs: dict[str, Tensor] = model(part, mode="adapt", phase=self.phase.kind)
-                loss = sum(value for name, value in outputs.items() if is_loss(name))
-                self.runner.optim_wrapper.backward(loss / len(parts))
-            results.append({name: value.detach() for name, value in outputs.items()})
-        return results
+                    outputs: dict[str, Tensor] = model(part, mode="adapt", phase=phase.kind)
+                optimizer.backward(sum(v for k, v in outputs.items() if is_loss(k)) / len(parts))
+            self._tally.add(outputs)
+        optimizer.step()
+        optimizer.zero_grad()

@@ -22,7 +22,7 @@ class Tally:
     def add(self, outputs: dict[str, Tensor]) -> None:
         self._steps += 1
         for name, value in outputs.items():
-            self._sums[name] = value + self._sums.get(name, 0)
+            self._sums[name] = value.detach() + self._sums.get(name, 0)
 
     def take_means(self, iteration: int) -> dict[str, Any]:
         """The means over all ranks since the last call. A loss that is not finite ends the run."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from itertools import batched, groupby, islice
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from ..datasets import DomainPair
 from ..datasets.domains import evenly_spaced
 from ..errors import InputError
 from ..models.inference import cropped, logit_strips, padded
-from ..parallel import in_threads
+from .loading import loading
 
 _BATCH_PIXELS = 2**22
 _SAMPLED_PIXELS, _SAMPLE_BUDGET = 4096, 2**24
@@ -28,21 +27,12 @@ Group = Sequence[tuple[int, Tensor]]
 
 
 class Prediction(NamedTuple):
-    """One target image's top class, C×bins histogram and mean normalised entropy, on the CPU."""
+    """One target image's top class, its C×bins histogram, and its mean normalised entropy."""
 
     image: int
     top: TopClass
     counts: Tensor
     entropy: float
-
-
-class _Pending(NamedTuple):
-    """A group's results, which a GPU has delivered once `arrival` is past."""
-
-    images: list[int]
-    tops: list[TopClass]
-    entropy: Tensor
-    arrival: torch.cuda.Event | None
 
 
 @dataclass
@@ -76,16 +66,14 @@ class TargetPass:
         own = [index for batch in batches for index in batch]
         if not own:
             return
-        images = stack.enter_context(self.loop.load(self.images, own))
+        images = stack.enter_context(loading(self.images, own, num_workers=self.loop.num_workers))
         for batch in batches:
             yield from _stackable(zip(batch, islice(images, len(batch)), strict=True))
 
     def predict(self, indices: Sequence[int], stack: ExitStack) -> Iterator[Prediction]:
-        pending = map(self._reduce, self.groups(indices, stack))
-        is_ahead = self.loop.device.type == "cuda"  # it predicts on while the CPU counts
-        for predictions in (
-            in_threads(self._count, pending, 2) if is_ahead else map(self._count, pending)
-        ):
+        for group in self.groups(indices, stack):
+            with torch.no_grad(), self.loop.autocast():
+                predictions = self._reduce(group)
             yield from predictions
 
     def sample_logits(self) -> Tensor:
@@ -105,48 +93,30 @@ class TargetPass:
 
     def strips(self, group: Group) -> Iterator[Tensor]:
         model = self.model
-        images = torch.stack([image.to(self.loop.device, non_blocking=True) for _, image in group])
+        images = torch.stack([image for _, image in group]).to(self.loop.device)
         inputs = padded(model, model.normalise(images))
         for strip in map(
             class_logits, cropped(logit_strips(model, inputs, self.zooms), images.shape[2:])
         ):
             yield strip if self.offsets is None else strip + self.offsets[:, None, None]
 
-    @torch.no_grad()
-    def _reduce(self, group: Group) -> _Pending:
-        device, parts = self.loop.device, [list[TopClass]() for _ in group]
-        entropy = torch.zeros(len(group), device=device)
-        with self.loop.autocast():
-            for strip in self.strips(group):
-                # A sixty-fourth of the pixels is plenty for a mean.
-                share = strip.shape[2] / group[0][1].shape[1]
-                entropy += normalised_entropy(strip[..., ::8, ::8]).mean((1, 2)) * share
-                for tops, logits in zip(parts, strip, strict=True):
-                    tops.append(top_class(logits))
-        # Apple's GPUs have no event to wait for, so their copies block.
-        fetch = partial(Tensor.to, device="cpu", non_blocking=device.type == "cuda")
-        return _Pending(
-            [index for index, _ in group],
-            [
-                TopClass(*(fetch(torch.cat(rows)) for rows in zip(*tops, strict=True)))
-                for tops in parts
-            ],
-            fetch(entropy),
-            torch.cuda.current_stream(device).record_event() if device.type == "cuda" else None,
-        )
-
-    def _count(self, pending: _Pending) -> list[Prediction]:
-        if pending.arrival:
-            pending.arrival.synchronize()
+    def _reduce(self, group: Group) -> list[Prediction]:
+        parts: list[list[TopClass]] = [[] for _ in group]
+        entropy = torch.zeros(len(group), device=self.loop.device)
+        for strip in self.strips(group):
+            # A sixty-fourth of the pixels is plenty for a mean.
+            share = strip.shape[2] / group[0][1].shape[1]
+            entropy += normalised_entropy(strip[..., ::8, ::8]).mean((1, 2)) * share
+            for tops, logits in zip(parts, strip, strict=True):
+                tops.append(top_class(logits))
         predictions = []
-        for index, top, mean in zip(
-            pending.images, pending.tops, pending.entropy.tolist(), strict=True
-        ):
+        for (index, _), tops, mean in zip(group, parts, entropy.tolist(), strict=True):
             if not mean >= 0:
                 raise InputError(
                     f"The model predicts NaN on {self.loop.data.target_path(index)}. "
                     "Check the file, or set train_cfg.precision=float32."
                 )
+            top = TopClass(*map(torch.cat, zip(*tops, strict=True)))
             predictions.append(Prediction(index, top, histogram(top, self.model.num_classes), mean))
         return predictions
 

@@ -10,6 +10,7 @@ import torch
 from helpers import build
 
 from idpl_mmseg import InputError
+from idpl_mmseg.models import TimmBackbone
 from idpl_mmseg.models.weights import adapt_first_layer
 
 RESNET = dict(type="ResNet", depth=18, out_indices=(0, 1, 2))
@@ -78,3 +79,12 @@ def test_a_timm_backbone_keeps_its_weights_through_init(imagenet):
     backbone = dict(type="TimmBackbone", model_name="resnet18", out_indices=(1, 2, 3))
     loaded = build(backbone=backbone, pretrained=str(folder / "r18.pth")).backbone.model
     assert all(value.equal(state[key]) for key, value in loaded.state_dict().items())
+
+
+def test_the_layers_before_train_from_are_frozen():
+    backbone = TimmBackbone("vit_tiny_patch16_224", train_from="blocks.1")
+    sum(feature.sum() for feature in backbone(torch.randn(1, 3, 32, 32))).backward()
+    learning = [name for name, p in backbone.model.model.named_parameters() if p.grad is not None]
+    assert {name.split(".")[1] for name in learning} == {str(block) for block in range(1, 12)}
+    with pytest.raises(InputError, match="no such layer"):
+        TimmBackbone("vit_tiny_patch16_224", train_from="blocks.12")

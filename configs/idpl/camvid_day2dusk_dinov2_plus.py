@@ -8,6 +8,7 @@ model = dict(
         model_name="vit_small_patch14_dinov2.lvd142m",
         out_indices=[2, 5, 8, 11],
         patch_stride=10,  # the input is enlarged until a patch covers 10 of its pixels
+        train_from="blocks.6",  # which halves the backbone's time per step
     ),
     neck=dict(
         _delete_=True,
@@ -26,4 +27,6 @@ _rates["backbone."] = 0.005
 optim_wrapper = dict(
     paramwise_cfg=dict(custom_keys={key: dict(lr_mult=rate) for key, rate in _rates.items()})
 )
-train_cfg = dict(ramp=0.1)
+train_cfg = dict(warmup_iters=450, ramp=0.1)
+# Attention makes an enlarged view cost three times the plain one.
+custom_hooks = [dict(type="PLDGHook", rule=dict(gamma=32)), dict(type="SubdomainSplitHook")]

@@ -33,6 +33,7 @@ class TimmBackbone(BaseModule):
         in_channels: the images' bands. timm adapts the first layer's weights to them.
         norm_eval: freeze the statistics of batch normalisation.
         patch_stride: enlarge a vision transformer's input until a patch covers this many pixels.
+        train_from: the name of a layer, such as `blocks.6`. Those before it are frozen.
         kwargs: passed to `timm.create_model`.
     """
 
@@ -43,6 +44,7 @@ class TimmBackbone(BaseModule):
         in_channels: int = 3,
         norm_eval: bool = False,
         patch_stride: float | None = None,
+        train_from: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__()
@@ -61,6 +63,18 @@ class TimmBackbone(BaseModule):
                 f"timm cannot give feature maps of {model_name}: {error} "
                 "See timm.list_models() for names."
             ) from error
+        if train_from:
+            self._freeze_before(train_from)
+
+    def _freeze_before(self, layer: str) -> None:
+        for name, parameter in self.model.named_parameters():
+            if f".{layer}." in f".{name}":
+                return
+            parameter.requires_grad_(False)
+        raise InputError(
+            f"train_from is {layer}, but {self.model_name} has no such layer. Print the backbone "
+            "for its layers' names."
+        )
 
     def _create(self, **options: Any) -> Any:
         import timm  # noqa: PLC0415  (it takes a second, which other backbones need not pay)

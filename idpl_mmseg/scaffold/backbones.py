@@ -96,6 +96,7 @@ def _vision_transformer(config: dict[str, Any], probe: TimmBackbone) -> Design:
     depth = len(probe.model.feature_info.info)
     taps = {"out_indices": [depth * quarter // 4 - 1 for quarter in (1, 2, 3, 4)]}
     dinov2["backbone"] |= config | taps
+    del dinov2["backbone"]["train_from"]  # images unlike photographs need the early blocks to learn
     # Layer decay: the rate falls tenfold from the last block to the embeddings.
     blocks = {f"blocks.{i}.": 5e-5 * 0.1 ** (1 - (i + 1) / depth) for i in range(depth)}
     rates = {f"backbone.model.model.{key}": rate for key, rate in blocks.items()}

@@ -39,17 +39,18 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
+def _warms_up(term: Mapping[str, Any]) -> bool:
+    return {*term.get("phases", MODELS.get(term["type"]).default_phases)} != {"round"}
+
+
 def _warm_up_only(config: Config) -> Config:
     """Drop all that only the rounds read, so that recipes with one warm-up get one config."""
     config = copy.deepcopy(config)
-    terms = {
-        name: term
-        for name, term in config.model.uda.items()
-        if term and {*term.get("phases", MODELS.get(term.type).default_phases)} != {"round"}
-    }
-    config.model.uda = {
-        name: {k: term[k] for k in term if k != "phases"} for name, term in terms.items()
-    }
+    terms = {name: term for name, term in config.model.uda.items() if term and _warms_up(term)}
+    config.model.uda = terms
+    for term in terms.values():
+        if _warms_up({"type": term.type}):  # it applies without being told to
+            term.pop("phases", None)
     config.custom_hooks = []
     config.train_cfg.update(rounds=0, round_iters=0, round_rates=0)
     pair, keys = config.train_dataloader.dataset, config.optim_wrapper.paramwise_cfg.custom_keys

@@ -9,7 +9,7 @@ from helpers import summary
 
 from benchmarks import accuracy, accuracy_tables, pages, references
 from benchmarks.recipes import RECIPES, TASKS, Recipe, Task
-from benchmarks.trial import Trial
+from benchmarks.trial import Trial, _warm_up_only
 from idpl_mmseg import train
 from idpl_mmseg.core import DynamicThresholds
 
@@ -29,6 +29,21 @@ def test_every_resnet_recipe_starts_from_one_warm_up(task, tmp_path):
     trials = [Trial(task, n, recipe, 0, tmp_path) for n, recipe in RECIPES.items() if n != "dinov2"]
     assert len({trial.warm_up_key for trial in trials}) == 1
     assert len({trial.key for trial in trials}) == len(trials)
+
+
+def test_a_term_moved_into_the_warm_up_stays_there(tmp_path):
+    options = {"model.uda.source_overlap.phases": ["source", "round"]}
+    config = Trial("camvid", "plus", RECIPES["plus"], 0, tmp_path, options=options).config
+    assert "source" in _warm_up_only(config).model.uda.source_overlap.phases
+
+
+def test_time_to_accuracy_leaves_out_the_time_of_a_resumed_run():
+    def runs(*results):
+        warm_up = {"seconds": 400}
+        return dict(enumerate({"mIoU": m, "seconds": s, "warm_up": warm_up} for m, s in results))
+
+    both = {"quick": runs((47, 100), (49, None)), "iast": runs((46, 400), (46, 600), (9, 9))}
+    assert "| IAST | +2.0 ± 1.4 | 0.25× | 0.62× | 2 |" in accuracy_tables._time_to_accuracy(both)
 
 
 def test_tuning_never_sees_the_test_images(tmp_path):

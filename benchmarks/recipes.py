@@ -14,12 +14,7 @@ from idpl_mmseg.engine.config import load_config, shipped_configs
 
 _load = cache(load_config)
 _ANEW = {"_delete_": True}
-_QUICK = {
-    "train_cfg.rounds": 1,
-    "train_cfg.round_iters": 130,
-    "custom_hooks.0.zooms": (1,),
-    "model.uda.mixed": None,
-}
+_QUICK = {"train_cfg.rounds": 1, "train_cfg.round_iters": 90, "custom_hooks.0.zooms": (1,)}
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,7 @@ METHODS = {
     "mic": Recipe("MIC", "baselines/{}_mic.py"),
     "idpl": Recipe("**IDPL**", "idpl/{}.py"),
     "plus": Recipe("**IDPL+**", "idpl/{}_plus.py"),
-    "quick": Recipe("**IDPL+**, cut short", "idpl/{}_plus.py", _QUICK),
+    "quick": Recipe("**IDPL+**, one round of 90 steps", "idpl/{}_plus.py", _QUICK),
     "source_free": Recipe("IDPL without source data", "idpl/{}_source_free.py"),
     "oracle": Recipe("oracle (supervised)", "baselines/{}_oracle.py"),
     "dinov2": Recipe("**IDPL+**, DINOv2", "idpl/{}_dinov2_plus.py"),

@@ -22,7 +22,7 @@ RECIPES = {
     "source-only": "baselines/camvid_source_only.py",
 }
 _WITHOUT_SOURCE = "idpl/camvid_source_free.py"
-_METHOD_KEYS = ("jitter", "round_jitter", "noise", "blur", "restyle", "uda")
+_METHOD_KEYS = ("jitter", "round_jitter", "noise", "blur", "restyle", "teacher_decay", "uda")
 _LOAD, _LABELS, _PACK = (
     {"type": t} for t in ("LoadImageFromFile", "LoadAnnotations", "PackSegInputs")
 )

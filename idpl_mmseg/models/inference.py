@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -121,6 +122,8 @@ def original_size_strips(
     strips = cropped(logit_strips(model, images), size)
     if tuple(size) == tuple(original):
         return strips
+    if max(map(math.prod, (size, original))) <= _STRIP_PIXELS:  # one pass takes half the time
+        return iter([resize(torch.cat([*strips], 2), original, model.align_corners)])
     return resized(strips, size[0], original, model.align_corners)
 
 

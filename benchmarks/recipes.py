@@ -54,7 +54,7 @@ METHODS = {
     "idpl": Recipe("**IDPL**", "idpl/{}.py"),
     "plus": Recipe("**IDPL+**", "idpl/{}_plus.py"),
     "quick": Recipe("**IDPL+**, one round of 90 steps", "idpl/{}_plus.py", _QUICK),
-    "source_free": Recipe("IDPL without source data", "idpl/{}_source_free.py"),
+    "source_free": Recipe("without source data, 100 steps", "idpl/{}_source_free.py"),
     "oracle": Recipe("oracle (supervised)", "baselines/{}_oracle.py"),
     "dinov2": Recipe("**IDPL+**, DINOv2", "idpl/{}_dinov2_plus.py"),
 }

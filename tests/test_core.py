@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from idpl_mmseg.core import losses
 from idpl_mmseg.core.debiasing import class_offsets
+from idpl_mmseg.core.exposure import best_exposure, information
 from idpl_mmseg.core.jitter import Jitter, restyled
 from idpl_mmseg.core.mixing import half_of_the_classes, visible_blocks
 from idpl_mmseg.core.ranking import label_next
@@ -167,3 +168,14 @@ def test_the_ranking_covers_a_new_class_before_repeating_one():
     pixels = torch.tensor([[100.0, 0], [99, 0], [0, 1], [0, 2]])
     picks = label_next(Instances(pixels, torch.full_like(pixels, 0.5), torch.zeros(4)))
     assert [(image, name) for image, _, name in picks[:2]] == [(3, 1), (0, 0)]
+
+
+def test_information_needs_both_confidence_and_variety():
+    assert information(50 * torch.eye(4)) == pytest.approx(math.log(4))
+    assert information(50 * torch.eye(4)[[0, 0, 0]]) == pytest.approx(0, abs=1e-6)
+    assert information(torch.zeros(5, 4)) == pytest.approx(0, abs=1e-6)
+
+
+def test_another_exposure_needs_a_clear_lead():
+    assert best_exposure({0.5: 1.04, 1: 1.0, 2: 0.2}) == 1
+    assert best_exposure({0.5: 1.06, 1: 1.0, 2: 1.1}) == 2

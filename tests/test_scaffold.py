@@ -141,7 +141,9 @@ def test_a_trained_model_skips_the_warm_up(folders, trained, tmp_path, with_sour
     init(tmp_path / "my.py", checkpoint=checkpoint, **folders)
     stages = summary(train(tmp_path / "my.py", tmp_path / "run", options=SHORT))["stages"]
     assert [stage["iteration"] for stage in stages] == [0, 1]
-    assert ("teacher_decay=1" in (tmp_path / "my.py").read_text("utf-8")) != with_source
+    written = load_config(tmp_path / "my.py")
+    assert written.train_cfg.rounds == (3 if with_source else 1)
+    assert written.model.get("teacher_decay") == (None if with_source else 1)
     assert stages[0]["IoU"] == pytest.approx(summary(trained)["stages"][-1]["IoU"], abs=0.1)
 
 

@@ -207,3 +207,19 @@ def test_a_bad_setting_is_named_before_the_first_step(tiny, options, message):
     with pytest.raises(InputError, match=message):
         tiny.train(options)
     assert not WorkDir(tiny.folder / "run").is_used
+
+
+def test_a_dark_target_is_labelled_as_if_it_were_bright(trained, streets, tmp_path):
+    def labels(name, gain, exposures):
+        data = shutil.copytree(streets, tmp_path / name)
+        for path in (data / "dusk/images").iterdir():
+            save(path, read(data / "day/images" / path.name) // 8 * gain)
+        options = {"train_cfg.warmup_iters": 0, "train_cfg.rounds": 1}
+        options |= {"custom_hooks.0.exposures": exposures}
+        options["load_from"] = str(trained / "warmup.pth")
+        store = WorkDir(Tiny(data, data).train(options)).round(1)
+        return store.read_meta().get("exposure"), store.read_labels("0")
+
+    chosen, dark = labels("dark", 1, (0.5, 8))
+    assert chosen == 8
+    assert np.array_equal(dark, labels("bright", 8, ())[1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import heapq
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,6 +22,7 @@ from torch import Tensor
 from ..core import IGNORE
 from ..core.confidence import TopClass, bin_values, keep_confident
 from ..core.debiasing import class_offsets
+from ..core.exposure import best_exposure, information
 from ..core.ranking import label_next
 from ..core.subdomains import Instances
 from ..datasets.domains import evenly_spaced
@@ -105,6 +107,8 @@ class PLDGHook(Hook):
         zooms: label from the mean prediction at these zooms, every second one mirrored.
         debias: take the source loss's class weights out of the logits first, but leave each
             class at least the share of pixels that it has in the source.
+        exposures: gains to try on a few images each round. If the model tells the classes apart
+            clearly better at one of them, it labels at that.
     """
 
     priority = "ABOVE_NORMAL"
@@ -115,10 +119,13 @@ class PLDGHook(Hook):
         batch_size: int = 4,
         zooms: Sequence[float] = (1,),
         debias: bool = False,
+        exposures: Sequence[float] = (),
     ) -> None:
+        for gain in exposures:
+            check_number("PLDGHook's exposures", gain, 0.1, 10)
         for zoom in zooms or [0]:
             check_number("PLDGHook's zooms", zoom, 0.1, 4)
-        self.zooms, self.debias = zooms, debias
+        self.zooms, self.debias, self.exposures = zooms, debias, exposures
         check_count("PLDGHook's batch_size", batch_size, 1)
         self.rule: LabellingRule = TASK_UTILS.build({"type": "DynamicRule", **(rule or {})})
         self.batch_size = batch_size
@@ -132,6 +139,8 @@ class PLDGHook(Hook):
     def before_round(self, runner: Runner, round: Round) -> None:
         data = runner.train_loop.data
         self.rule.start(len(data.metainfo["classes"]), round.number)
+        if self.exposures:
+            self.target.exposure = round.meta["exposure"] = self._find_exposure()
         if self.debias:
             self._find_offsets(runner.train_loop, round)
         previewed = evenly_spaced(len(data.names), self.rule.preview)
@@ -146,6 +155,14 @@ class PLDGHook(Hook):
             again = self.target.predict(previewed, stack) if kept is None else kept
             own = heapq.merge(again, self.target.predict(others, stack), key=lambda p: p.image)
             self._label(own, data, round, _LabelWriter(round, data.metainfo, stack), bar)
+
+    def _find_exposure(self) -> float:
+        probe, scores = copy.copy(self.target), dict[float, float]()
+        probe.zooms, probe.offsets = (1,), None
+        for gain in sorted({1, *self.exposures}):
+            probe.exposure = gain
+            scores[gain] = information(probe.sample_logits())
+        return best_exposure(scores)
 
     def _find_offsets(self, loop: Any, round: Round) -> None:
         self.target.offsets = None

@@ -13,6 +13,7 @@ from mmengine.dist import all_gather_object, get_dist_info
 from torch import Tensor
 
 from ..core.confidence import TopClass, class_logits, histogram, normalised_entropy, top_class
+from ..core.exposure import exposed
 from ..datasets import DomainPair
 from ..datasets.domains import evenly_spaced
 from ..errors import InputError
@@ -50,6 +51,7 @@ class TargetPass:
 
     Attributes:
         offsets: added to each class's logit, if set.
+        exposure: a gain on the images.
     """
 
     def __init__(
@@ -58,6 +60,7 @@ class TargetPass:
         self.loop, self.model, self.batch_size, self.zooms = loop, loop.model, batch_size, zooms
         self.images = TargetImages(loop.data, loop.data.target_pipeline(pipeline))
         self.offsets: Tensor | None = None
+        self.exposure = 1.0
 
     def groups(self, indices: Sequence[int], stack: ExitStack) -> Iterator[Group]:
         """This rank's share of `indices`, in order. `stack` closes the workers."""
@@ -94,7 +97,7 @@ class TargetPass:
     def strips(self, group: Group) -> Iterator[Tensor]:
         model = self.model
         images = torch.stack([image for _, image in group]).to(self.loop.device)
-        inputs = padded(model, model.normalise(images))
+        inputs = padded(model, model.normalise(exposed(images, self.exposure)))
         for strip in map(
             class_logits, cropped(logit_strips(model, inputs, self.zooms), images.shape[2:])
         ):

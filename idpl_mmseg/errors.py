@@ -16,6 +16,13 @@ def check_number(name: str, value: object, low: float = 0, high: float = math.in
         raise InputError(f"{name} is {value!r}. Give a number from {low} to {high}.")
 
 
+def check_numbers(name: str, values: object, low: float, high: float) -> None:
+    if not isinstance(values, list | tuple):
+        raise InputError(f"{name} is {values!r}. Give a list of numbers from {low} to {high}.")
+    for value in values:
+        check_number(name, value, low, high)
+
+
 def check_count(name: str, value: object, least: int = 0) -> None:
     if not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")

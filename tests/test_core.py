@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from idpl_mmseg.core import losses
 from idpl_mmseg.core.debiasing import class_offsets
-from idpl_mmseg.core.exposure import best_exposure, information
+from idpl_mmseg.core.exposure import Reading, best_exposure
 from idpl_mmseg.core.jitter import Jitter, restyled
 from idpl_mmseg.core.mixing import half_of_the_classes, visible_blocks
 from idpl_mmseg.core.ranking import label_next
@@ -171,11 +171,16 @@ def test_the_ranking_covers_a_new_class_before_repeating_one():
 
 
 def test_information_needs_both_confidence_and_variety():
-    assert information(50 * torch.eye(4)) == pytest.approx(math.log(4))
-    assert information(50 * torch.eye(4)[[0, 0, 0]]) == pytest.approx(0, abs=1e-6)
-    assert information(torch.zeros(5, 4)) == pytest.approx(0, abs=1e-6)
+    assert Reading.of(50 * torch.eye(4)) == pytest.approx((math.log(4), 0), abs=1e-6)
+    assert Reading.of(50 * torch.eye(4)[[0, 0, 0]]) == pytest.approx((0, 0), abs=1e-6)
+    assert Reading.of(torch.zeros(5, 4)) == pytest.approx((0, math.log(4)), abs=1e-6)
 
 
-def test_another_exposure_needs_a_clear_lead():
-    assert best_exposure({0.5: 1.04, 1: 1.0, 2: 0.2}) == 1
-    assert best_exposure({0.5: 1.06, 1: 1.0, 2: 1.1}) == 2
+@pytest.mark.parametrize(
+    ("brighter", "chosen"),
+    [((1.1, 0.4), 2), ((1.04, 0.4), 1), ((1.5, 0.6), 1), ((0.1, 0.01), 1)],
+    ids=["better", "too close", "more false objects", "blank"],
+)
+def test_another_exposure_must_be_both_more_telling_and_surer(brighter, chosen):
+    readings = {0.5: Reading(math.nan, math.nan), 1: Reading(1, 0.5), 2: Reading(*brighter)}
+    assert best_exposure(readings) == chosen

@@ -65,6 +65,9 @@ def test_a_polite_signal_saves_first(undisturbed, tmp_path, number):
     )
     assert "saved at iteration 5" in output
     assert "Traceback" not in output
+    regrouped = {"optim_wrapper.paramwise_cfg.custom_keys": {"conv_seg": dict(lr_mult=0.3)}}
+    with pytest.raises(InputError, match="which layers learn"):
+        train(undisturbed[1], tmp_path / "run", resume=True, options=regrouped)
     assert_resumes_exactly(undisturbed, tmp_path / "run")
 
 

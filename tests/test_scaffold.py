@@ -144,6 +144,10 @@ def test_a_trained_model_skips_the_warm_up(folders, trained, tmp_path, with_sour
     written = load_config(tmp_path / "my.py")
     assert written.train_cfg.rounds == (3 if with_source else 1)
     assert written.model.get("teacher_decay") == (None if with_source else 1)
+    if not with_source:
+        folders["target_labels"] = folders["target_images"].with_name("labels")
+        init(tmp_path / "my.py", checkpoint=checkpoint, **folders)
+        assert load_config(tmp_path / "my.py").train_cfg.rounds == 3
     assert stages[0]["IoU"] == pytest.approx(summary(trained)["stages"][-1]["IoU"], abs=0.1)
 
 
@@ -234,7 +238,9 @@ def test_a_plain_checkpoint_brings_its_way_of_reading_files(folders, tmp_path):
     meta = {"dataset_meta": {"reduce_zero_label": True}}
     torch.save({"state_dict": model.state_dict(), "meta": meta}, tmp_path / "plain.pth")
     draft = init(tmp_path / "my.py", checkpoint=tmp_path / "plain.pth", **folders)
-    assert draft.sets["target"].images.image_format == {"bands": 1, "white": 255}
+    assert draft.sets["target"].images.image_format == {"bands": 1, "white": 4095}
+    scaled = draft.design.model["data_preprocessor"]
+    assert [*scaled["mean"], *scaled["std"]] == pytest.approx([999 * 255 / 4095, 500 * 255 / 4095])
     assert draft.geometry.scale == (64, 48)
     assert [draft.tables["source"].ids[value] for value in (0, 1, 2)] == [255, 0, 1]
 

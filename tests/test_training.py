@@ -195,6 +195,7 @@ def test_target_statistics_replace_the_sources(tiny):
         ({"model.decode_head.num_classes": 5}, "names 9 classes"),
         ({"custom_hooks.0.rule.alfa": 0.1}, "alfa"),
         ({"custom_hooks.0.rule.alpha": [0.1, 7]}, "alpha"),
+        ({"custom_hooks.0.exposures": 2}, "Give a list"),
         ({"custom_hooks.1.type": "SubdomainSplit"}, "SubdomainSplit"),
         ({"custom_hooks": []}, "needs PLDGHook"),
         ({"custom_hook": []}, "custom_hooks"),

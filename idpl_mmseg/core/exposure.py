@@ -5,19 +5,21 @@ NIPS 1991), which is the entropy of the mean prediction less the mean entropy:
 
     I = H(mean p) − mean H(p)
 
-Confidence alone would reward an exposure that blanks the images into one class.
+The mean entropy has to fall too. By itself it would reward an exposure that blanks the images into
+one class, and I by itself one that makes up a rare class's objects.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from torch import Tensor
 
 from .confidence import entropy
 
-_MARGIN = 1.05
+_MARGIN = 0.05
 
 
 def exposed(images: Tensor, gain: float) -> Tensor:
@@ -25,14 +27,23 @@ def exposed(images: Tensor, gain: float) -> Tensor:
     return images if gain == 1 else (images * float(gain)).clamp_(max=255)
 
 
-def information(logits: Tensor) -> float:
-    """I in nats, from the P×C logits of sampled pixels."""
-    log_probs = logits.T[..., None].log_softmax(0)
-    log_mean = log_probs.logsumexp(1, keepdim=True) - math.log(len(logits))
-    return float(entropy(log_mean) - entropy(log_probs).mean())
+class Reading(NamedTuple):
+    """I and the mean entropy, in nats."""
+
+    information: float
+    doubt: float
+
+    @classmethod
+    def of(cls, logits: Tensor) -> Reading:
+        """From the P×C logits of sampled pixels."""
+        log_probs = logits.T[..., None].log_softmax(0)
+        log_mean = log_probs.logsumexp(1, keepdim=True) - math.log(len(logits))
+        doubt = float(entropy(log_probs).mean())
+        return cls(float(entropy(log_mean)) - doubt, doubt)
 
 
-def best_exposure(scores: Mapping[float, float]) -> float:
-    """The gain with the most information. It has to lead a gain of 1 by a twentieth."""
-    best = max(scores, key=scores.__getitem__)
-    return best if scores[best] > _MARGIN * scores[1] else 1
+def best_exposure(readings: Mapping[float, Reading]) -> float:
+    """The gain with the most information, of those that clearly beat a gain of 1 on both counts."""
+    least, most = (1 + _MARGIN) * readings[1].information, (1 - _MARGIN) * readings[1].doubt
+    better = [gain for gain, (told, doubt) in readings.items() if told > least and doubt < most]
+    return max(better, key=readings.__getitem__, default=1)

@@ -82,6 +82,11 @@ class Trained:
         return [[*c] for c in self.metainfo.get("palette") or default_palette(len(self.classes))]
 
     @property
+    def takes_raw_values(self) -> bool:
+        """Whether deep files reach its normalisation unscaled, as MMSeg's loaders leave them."""
+        return self.image_format.get("white") == 255 and not self.image_format.get("black")
+
+    @property
     def scaling(self) -> list[dict[str, Any]]:
         """The test pipeline's steps between loading an image and packing it."""
         steps = self.config.get("test_pipeline") or ()

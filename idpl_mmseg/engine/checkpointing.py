@@ -123,6 +123,10 @@ def check_same_run(loop: Any, checkpoint: Checkpoint) -> None:
     own = {name: value.shape for name, value in loop.model.state_dict().items()}
     if differing := sorted({name for name, _ in saved.items() ^ own.items()}):
         changes.append(f"the model ({some(differing, 3)})")
+    elif "optimizer" in checkpoint:
+        states = checkpoint["optimizer"], loop.runner.optim_wrapper.state_dict()
+        then, here = ([len(group["params"]) for group in s["param_groups"]] for s in states)
+        changes += ["which layers learn, or at what rates"] * (then != here)
     if checkpoint["meta"]["iter"] > loop.max_iters:
         changes.append("rounds (fewer than are done)")
     if changes:

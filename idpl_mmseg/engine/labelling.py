@@ -22,11 +22,11 @@ from torch import Tensor
 from ..core import IGNORE
 from ..core.confidence import TopClass, bin_values, keep_confident
 from ..core.debiasing import class_offsets
-from ..core.exposure import best_exposure, information
+from ..core.exposure import Reading, best_exposure
 from ..core.ranking import label_next
 from ..core.subdomains import Instances
 from ..datasets.domains import evenly_spaced
-from ..errors import InputError, check_count, check_number
+from ..errors import InputError, check_count, check_numbers
 from ..evaluation.health import labelling_health
 from ..models.folding import folded
 from ..models.terms import SourceLoss
@@ -121,10 +121,8 @@ class PLDGHook(Hook):
         debias: bool = False,
         exposures: Sequence[float] = (),
     ) -> None:
-        for gain in exposures:
-            check_number("PLDGHook's exposures", gain, 0.1, 10)
-        for zoom in zooms or [0]:
-            check_number("PLDGHook's zooms", zoom, 0.1, 4)
+        check_numbers("PLDGHook's exposures", exposures or (), 0.1, 10)
+        check_numbers("PLDGHook's zooms", zooms or [0], 0.1, 4)
         self.zooms, self.debias, self.exposures = zooms, debias, exposures
         check_count("PLDGHook's batch_size", batch_size, 1)
         self.rule: LabellingRule = TASK_UTILS.build({"type": "DynamicRule", **(rule or {})})
@@ -141,6 +139,7 @@ class PLDGHook(Hook):
         self.rule.start(len(data.metainfo["classes"]), round.number)
         if self.exposures:
             self.target.exposure = round.meta["exposure"] = self._find_exposure()
+            runner.logger.info(f"Labelling at an exposure of {self.target.exposure}")
         if self.debias:
             self._find_offsets(runner.train_loop, round)
         previewed = evenly_spaced(len(data.names), self.rule.preview)
@@ -157,12 +156,12 @@ class PLDGHook(Hook):
             self._label(own, data, round, _LabelWriter(round, data.metainfo, stack), bar)
 
     def _find_exposure(self) -> float:
-        probe, scores = copy.copy(self.target), dict[float, float]()
+        probe, readings = copy.copy(self.target), dict[float, Reading]()
         probe.zooms, probe.offsets = (1,), None
         for gain in sorted({1, *self.exposures}):
             probe.exposure = gain
-            scores[gain] = information(probe.sample_logits())
-        return best_exposure(scores)
+            readings[gain] = Reading.of(probe.sample_logits())
+        return best_exposure(readings)
 
     def _find_offsets(self, loop: Any, round: Round) -> None:
         self.target.offsets = None

@@ -90,4 +90,4 @@ def choose_schedule(count: int, geometry: Geometry, budget: Budget) -> dict[str,
     """Forty passes over the pixels of `count` images, within the device's budget."""
     steps = 40 * count * math.prod(geometry.shape) / (BATCH_SIZE * math.prod(geometry.crop))
     warmup_iters = int(np.clip(round(steps, -2), *budget.warmup_iters))
-    return {"warmup_iters": warmup_iters, "round_iters": max(50, warmup_iters // 9)}
+    return {"warmup_iters": warmup_iters, "rounds": 3, "round_iters": max(50, warmup_iters // 9)}

@@ -10,11 +10,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from mmengine.config import ConfigDict
 from mmengine.registry import DefaultScope
 from mmseg.registry import MODELS
 
+from ..datasets.images import ImageFormat
 from ..deploy.trained import Trained
 from ..engine.config import load_config, naming_mistyped_keys
 from ..errors import InputError, check_choice, check_number
@@ -145,9 +147,11 @@ def _agree_on_format(sets: dict[str, Folders], trained: Trained | None) -> None:
     wanted = (
         trained.segmentor.get("backbone", {}).get("in_channels", 3) if trained else target.bands
     )
+    deepest = max((f.images.image_format for f in sets.values()), key=lambda f: f.get("white", 0))
+    levels = {key: value for key, value in deepest.items() if key != "bands"}
     for folders in sets.values():
-        if trained and trained.image_format.get("white") == 255:  # it takes raw values
-            folders.images.image_format = trained.image_format
+        if trained and trained.takes_raw_values:  # so equal values must stay equal in all sets
+            folders.images.image_format = {**trained.image_format, **levels}
         if (folders.images.bands, wanted) == (3, 1):  # grey files count as three bands by default
             folders.images.image_format = folders.images.image_format | {"bands": 1}
         elif folders.images.bands != wanted:
@@ -167,6 +171,8 @@ def _fit_input(
     }
     if trained:
         model["pretrained"] = None
+        if trained.takes_raw_values:
+            _scale_normalisation(model["data_preprocessor"], images)
         return
     model["data_preprocessor"].setdefault("test_cfg", {"size_divisor": 32})
     if pretrained:
@@ -174,6 +180,7 @@ def _fit_input(
         model["pretrained"] = None if is_none else _absolute(pretrained)
         if is_none:
             model["backbone"].pop("init_cfg", None)
+            model["backbone"].pop("train_from", None)
             if model["backbone"].get("norm_eval"):  # there are no statistics to freeze
                 model["backbone"]["norm_eval"] = False
                 model["backbone"].pop("norm_cfg", None)
@@ -187,6 +194,15 @@ def _fit_input(
             "std": std.round(3).tolist(),
             "bgr_to_rgb": images.bands == 3,
         }
+
+
+def _scale_normalisation(preprocessor: dict[str, Any], images: Images) -> None:
+    """Augmentation needs a 0–255 scale. This gives the network its raw input back."""
+    image_format = ImageFormat(**images.image_format)
+    bands, level = np.ones(image_format.bands), image_format.span / 255
+    mean, std = preprocessor.get("mean") or 0, preprocessor.get("std") or 1
+    preprocessor["mean"] = ((bands * mean - image_format.black) / level).tolist()
+    preprocessor["std"] = (bands * std / level).tolist()
 
 
 def _write(out: Path, text: str, trained: Trained | None) -> None:

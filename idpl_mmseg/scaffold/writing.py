@@ -63,7 +63,7 @@ class Draft:
             },
             "Scaling and cropping. Keep `scale` the same in all pipelines": self._pipelines(),
             self._data_heading(): self._loaders(method),
-            "The segmentor. `uda` lists the loss terms, and the hooks label and split the target": {
+            "The segmentor. `uda` lists the loss terms, and the hooks prepare each round": {
                 "model": self._model(method),
                 "custom_hooks": method["custom_hooks"],
             },
@@ -129,6 +129,7 @@ class Draft:
                 "crop_size": (side,) * 2,
                 "stride": (side * 7 // 8,) * 2,
             }
+        model = {key: value for key, value in model.items() if key not in _METHOD_KEYS}
         model |= {key: method["model"][key] for key in _METHOD_KEYS if key in method["model"]}
         model["uda"] = {name: term for name, term in model["uda"].items() if term}
         if "source" not in self.sets:
@@ -137,6 +138,9 @@ class Draft:
 
     def _schedule(self, method: Mapping[str, Any]) -> dict[str, Any]:
         loop = method["train_cfg"] | self.schedule | self.design.train_cfg
+        if not any(folders.label_folder for folders in self.sets.values() if folders.name != "val"):
+            # With no true label to hold them, small classes wear away in a longer run.
+            loop |= {key: method["train_cfg"][key] for key in ("rounds", "round_iters")}
         if self.checkpoint:
             start = {"load_from": self.checkpoint, "train_cfg": loop | {"warmup_iters": 0}}
             return start | {"optim_wrapper": self.design.optim_wrapper}

@@ -1,7 +1,7 @@
 """Run recipes × seeds × tasks, and write the accuracy tables in docs/results.md.
 
 Each result is stored as it arrives, so running the command again does only what is missing.
-The tables hold every stored result of this hardware whose config is still the same.
+The tables hold the stored results whose config is still the same, from any hardware.
 """
 
 from __future__ import annotations

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,25 @@ from . import pages
 from .recipes import ABLATIONS, FEW_LABELS, METHODS, RECIPES
 from .trial import Trial
 
-BySeed = dict[int, dict[str, Any]]
+Run = dict[str, Any]
+"""A result, with its `warm_up`'s result and a name for that warm-up's config, `start`."""
+BySeed = dict[int, list[Run]]
+"""A seed has one run on each hardware that ran it. The first is the one shown."""
 Runs = dict[str, BySeed]
-"""One task's results by recipe. Each has its `warm_up`'s result."""
+
+
+def _shown(runs: BySeed) -> list[Run]:
+    return [run for run, *_ in runs.values()]
+
+
+def _pairs(runs: BySeed, against: BySeed) -> list[tuple[Run, Run]]:
+    """Runs are compared on one seed and one hardware, so that they share a warm-up."""
+    return [
+        (run, other)
+        for seed, (run, *_) in runs.items()
+        for other in against.get(seed, ())
+        if other["hardware"] == run["hardware"] and other is not run
+    ]
 
 
 def _spread(values: Sequence[float], sign: str = "") -> str:
@@ -24,12 +41,11 @@ def _spread(values: Sequence[float], sign: str = "") -> str:
 
 def _row(title: str, runs: BySeed, against: BySeed, keys: Mapping[str, str]) -> list[object]:
     """The scores, and their seed-by-seed differences from those of `against`."""
-    shared = [] if runs is against else [seed for seed in runs if seed in against]
-    seconds = [run["seconds"] for run in runs.values() if run["seconds"]]
+    seconds = [run["seconds"] for run in _shown(runs) if run["seconds"]]
     return [
         title,
-        *(_spread([run[key] for run in runs.values()]) for key in keys),
-        *(_spread([runs[s][key] - against[s][key] for s in shared], "+") for key in keys),
+        *(_spread([run[key] for run in _shown(runs)]) for key in keys),
+        *(_spread([a[key] - b[key] for a, b in _pairs(runs, against)], "+") for key in keys),
         f"{np.mean(seconds):.0f} s" if seconds else "",
         len(runs),
     ]
@@ -39,8 +55,9 @@ def _comparison(runs: Runs, names: Sequence[str], keys: Mapping[str, str]) -> st
     """The first of `names` is what the others are compared with."""
     against, rows, shown = runs.get(names[0], {}), [], set[str]()
     for name in (name for name in names if name in runs):
-        warm_ups = {seed: run["warm_up"] for seed, run in runs[name].items()}
-        if names[0] == "source_only" and not shown & (own := {w["key"] for w in warm_ups.values()}):
+        warm_ups = {seed: [run["warm_up"]] for seed, (run, *_) in runs[name].items()}
+        own = {run["start"] for run in _shown(runs[name])}
+        if names[0] == "source_only" and not shown & own:
             rows.append(_row("its own warm-up" if shown else "warm-up", warm_ups, against, keys))
             shown |= own
         rows.append(_row(RECIPES[name].title, runs[name], against, keys))
@@ -51,12 +68,12 @@ def _comparison(runs: Runs, names: Sequence[str], keys: Mapping[str, str]) -> st
 def _label_quality(runs: Runs) -> str:
     names = [n for n in ("fixed", "cbst", "iast", "idpl", "plus") if n in runs]
     means = [
-        [np.mean([run[key] for run in runs[name].values()], 0) for key in ("precision", "recall")]
+        [np.mean([run[key] for run in _shown(runs[name])], 0) for key in ("precision", "recall")]
         for name in names
     ]
     rows = [
         [name, *(f"{precision[c]:.0f} / {recall[c]:.0f}" for precision, recall in means)]
-        for c, name in enumerate(next(iter(runs["idpl"].values()))["IoU"])
+        for c, name in enumerate(_shown(runs["idpl"])[0]["IoU"])
     ]
     return pages.table(["", *(RECIPES[name].title for name in names)], rows)
 
@@ -65,7 +82,7 @@ def _time_to_accuracy(runs: Runs) -> str:
     """Our short recipe against each rival's full one, over the seeds that both have."""
     rows = []
     for name in (name for name in ("iast", "dacs") if name in runs):
-        pairs = [(runs["quick"][s], run) for s, run in runs[name].items() if s in runs["quick"]]
+        pairs = _pairs(runs["quick"], runs[name])
         timed = [[run["seconds"] for run in (*pair, pair[0]["warm_up"])] for pair in pairs]
         if timed := [times for times in timed if all(times)]:  # a resumed run has no time
             ours, theirs, warm_up = np.mean(timed, 0)
@@ -75,11 +92,22 @@ def _time_to_accuracy(runs: Runs) -> str:
     return pages.table(["against", "mIoU gain", "time", "time with the warm-up", "seeds"], rows)
 
 
+def _hardware(runs: Runs) -> str:
+    """The main hardware, and which rows have runs from any other."""
+    titles = defaultdict[str, list[str]](list)
+    for name, by_seed in runs.items():
+        for run in _shown(by_seed):
+            used = f"{run['hardware']}, {run['jobs']} at a time"
+            titles[used].append(RECIPES[name].title.replace("*", ""))
+    main, *others = sorted(titles, key=lambda used: -len(titles[used]))
+    counts = {used: (f"{t} ({n})" for t, n in Counter(titles[used]).items()) for used in others}
+    notes = (f" Seeds run on {used}: {'; '.join(counts[used])}." for used in others)
+    return f"Run on {main}.{''.join(notes)}"
+
+
 def _tables(task: str, runs: Runs) -> Iterator[tuple[str, str]]:
     keys = {"mIoU_hard": "vessel"} if task == "retina" else {"mIoU": "mIoU", "mIoU_hard": "hard"}
-    results = [run for by_seed in runs.values() for run in by_seed.values()]
-    used = "; ".join(sorted({f"{run['hardware']}, {run['jobs']} at a time" for run in results}))
-    yield task, f"{_comparison(runs, [*METHODS], keys)}\n\nRun on {used}."
+    yield task, f"{_comparison(runs, [*METHODS], keys)}\n\n{_hardware(runs)}"
     if "idpl" in runs:
         yield f"{task} labels", _label_quality(runs)
     if task == "camvid" and "quick" in runs:
@@ -90,11 +118,13 @@ def _tables(task: str, runs: Runs) -> Iterator[tuple[str, str]]:
 
 
 def show(trials: Sequence[Trial], done: Mapping[str, dict[str, Any]], *, publish: bool) -> None:
-    """Tabulate those of the trials that are done."""
+    """Tabulate the trials that are done. Other hardware fills the gaps of the most used."""
     by_task: dict[str, Runs] = defaultdict(lambda: defaultdict(dict))
-    for trial in (trial for trial in trials if trial.key in done):
-        result = done[trial.key] | {"warm_up": done[trial.warm_up_key]}
-        by_task[trial.task][trial.name][trial.seed] = result
+    machines = Counter(result["hardware"] for result in done.values()).most_common()
+    for trial, (machine, _) in product(trials, machines):
+        if result := done.get(trial.key_on(machine)):
+            start = {"warm_up": done[trial.warm_up_key_on(machine)], "start": trial.warm_up_key}
+            by_task[trial.task][trial.name].setdefault(trial.seed, []).append(result | start)
     for task, runs in by_task.items():
         for name, text in _tables(task, dict(runs)):
             print(f"\n{name}\n\n{text}")

@@ -33,9 +33,9 @@ from .machine import hardware
 from .recipes import TASKS, Recipe
 
 
-def _digest(*parts: object) -> str:
+def _digest(machine: str, *parts: object) -> str:
     # Other hardware gives another warm-up, and differences are taken from one and the same.
-    text = json.dumps([hardware(), *parts], sort_keys=True, default=str)
+    text = json.dumps([machine, *parts], sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
@@ -106,14 +106,20 @@ class Trial:
             config.test_dataloader.dataset.pipeline = config.test_pipeline
         return config
 
+    def key_on(self, machine: str) -> str:
+        """Changes with any setting, so that a stored result is never taken for a newer one."""
+        return _digest(machine, self.config.to_dict(), self.recipe.labelled, self.recipe.chooser)
+
+    def warm_up_key_on(self, machine: str) -> str:
+        return _digest(machine, _warm_up_only(self.config).to_dict())
+
     @cached_property
     def key(self) -> str:
-        """Changes with any setting, so that a stored result is never taken for a newer one."""
-        return _digest(self.config.to_dict(), self.recipe.labelled, self.recipe.chooser)
+        return self.key_on(hardware())
 
     @cached_property
     def warm_up_key(self) -> str:
-        return _digest(_warm_up_only(self.config).to_dict())
+        return self.warm_up_key_on(hardware())
 
     def warm_up(self) -> dict[str, Any]:
         return self._train(_warm_up_only(self.config), self.warm_up_key)

@@ -39,11 +39,33 @@ def test_a_term_moved_into_the_warm_up_stays_there(tmp_path):
 
 def test_time_to_accuracy_leaves_out_the_time_of_a_resumed_run():
     def runs(*results):
-        warm_up = {"seconds": 400}
-        return dict(enumerate({"mIoU": m, "seconds": s, "warm_up": warm_up} for m, s in results))
+        shared = {"warm_up": {"seconds": 400}, "hardware": "A"}
+        return dict(enumerate([{"mIoU": m, "seconds": s, **shared}] for m, s in results))
 
     both = {"quick": runs((47, 100), (49, None)), "iast": runs((46, 400), (46, 600), (9, 9))}
     assert "| IAST | +2.0 ± 1.4 | 0.25× | 0.62× | 2 |" in accuracy_tables._time_to_accuracy(both)
+
+
+def test_other_hardware_fills_gaps_and_is_compared_with_itself(tmp_path, capsys):
+    trials = {
+        n: Trial("camvid", n, RECIPES[n], 0, tmp_path) for n in ("source_only", "dacs", "mic")
+    }
+    scores = [
+        ("A", "source_only", 40),
+        ("A", "dacs", 45),
+        ("B", "source_only", 30),
+        ("B", "mic", 33),
+    ]
+    done = {}
+    for machine, name, score in scores:
+        result = dict(mIoU=score, mIoU_hard=0, seconds=1, jobs=1, hardware=machine)
+        done[trials[name].key_on(machine)] = done[trials[name].warm_up_key_on(machine)] = result
+    accuracy_tables.show([*trials.values()], done, publish=False)
+    text = capsys.readouterr().out
+    assert "| source only | 40.0 |" in text
+    assert "| DACS | 45.0 | 0.0 | +5.0 |" in text
+    assert "| MIC | 33.0 | 0.0 | +3.0 |" in text
+    assert "Seeds run on B, 1 at a time: MIC (1)." in text
 
 
 def test_tuning_never_sees_the_test_images(tmp_path):

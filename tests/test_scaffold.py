@@ -239,8 +239,13 @@ def test_a_plain_checkpoint_brings_its_way_of_reading_files(folders, tmp_path):
     torch.save({"state_dict": model.state_dict(), "meta": meta}, tmp_path / "plain.pth")
     draft = init(tmp_path / "my.py", checkpoint=tmp_path / "plain.pth", **folders)
     assert draft.sets["target"].images.image_format == {"bands": 1, "white": 4095}
-    scaled = draft.design.model["data_preprocessor"]
-    assert [*scaled["mean"], *scaled["std"]] == pytest.approx([999 * 255 / 4095, 500 * 255 / 4095])
+    run = train(tmp_path / "my.py", tmp_path / "run", options=SHORT)
+    image = next(folders["target_images"].iterdir())
+    before, after = (Predictor(p, "cpu", "float32") for p in (tmp_path / "plain.pth", run))
+    inputs = [
+        p.model.normalise(p.scaled(p.image_format.read(image)[0])[None]) for p in (before, after)
+    ]
+    assert torch.allclose(*inputs, atol=1e-4)
     assert draft.geometry.scale == (64, 48)
     assert [draft.tables["source"].ids[value] for value in (0, 1, 2)] == [255, 0, 1]
 

@@ -241,11 +241,10 @@ def test_a_plain_checkpoint_brings_its_way_of_reading_files(folders, tmp_path):
     assert draft.sets["target"].images.image_format == {"bands": 1, "white": 4095}
     run = train(tmp_path / "my.py", tmp_path / "run", options=SHORT)
     image = next(folders["target_images"].iterdir())
-    before, after = (Predictor(p, "cpu", "float32") for p in (tmp_path / "plain.pth", run))
-    inputs = [
-        p.model.normalise(p.scaled(p.image_format.read(image)[0])[None]) for p in (before, after)
-    ]
-    assert torch.allclose(*inputs, atol=1e-4)
+    predictor = Predictor(run, "cpu", "float32")
+    pixels = torch.from_numpy(predictor.image_format.read(image)[0]).permute(2, 0, 1)
+    inputs = predictor.model.normalise(pixels[None])[0, 0]
+    assert np.allclose(inputs, (read(image).astype(float) - 999) / 500, atol=1e-4)
     assert draft.geometry.scale == (64, 48)
     assert [draft.tables["source"].ids[value] for value in (0, 1, 2)] == [255, 0, 1]
 

@@ -1,6 +1,8 @@
 """The `idpl-mmseg` command. Each module here parses, calls and prints for one sub-command."""
 
 import argparse
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -10,6 +12,10 @@ from ..errors import InputError
 from . import check, configs, data, demo, export, init, predict, report, test, train
 
 COMMANDS = (demo, init, check, train, test, predict, export, report, data, configs)
+
+# Spares what is imported a scan at the full collection that each MMEngine dataset asks for.
+gc.freeze()
+atexit.register(gc.unfreeze)  # or Triton's bindings print pages about leaks
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -53,6 +53,7 @@ METHODS = {
     "mic": Recipe("MIC", "baselines/{}_mic.py"),
     "idpl": Recipe("**IDPL**", "idpl/{}.py"),
     "plus": Recipe("**IDPL+**", "idpl/{}_plus.py"),
+    "guided": Recipe("**IDPL+**, guided", "idpl/{}_guided.py"),
     "quick": Recipe("**IDPL+**, one round of 90 steps", "idpl/{}_plus.py", _QUICK),
     "source_free": Recipe("without source data, 100 steps", "idpl/{}_source_free.py"),
     "oracle": Recipe("oracle (supervised)", "baselines/{}_oracle.py"),

@@ -2,6 +2,7 @@ import os
 
 import mmengine.device.utils
 import pytest
+import timm
 import torch
 from helpers import Tiny, write_streets
 from hypothesis import settings
@@ -33,6 +34,15 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session")
 def streets(tmp_path_factory):
     return write_streets(tmp_path_factory.mktemp("streets"))
+
+
+@pytest.fixture(scope="session")
+def guide(tmp_path_factory):
+    """A small random transformer. Its features still tell colours apart."""
+    path = tmp_path_factory.mktemp("guide") / "weights.pth"
+    torch.manual_seed(0)
+    torch.save(timm.create_model("test_vit").state_dict(), path)
+    return dict(model_name="test_vit", pretrained=str(path), crops=10)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import itertools
 import os
 
+from idpl_mmseg.cli import main
 from idpl_mmseg.engine import AdaptationLoop
 from idpl_mmseg.store import RoundStore, WorkDir, checkpoints
 
@@ -24,6 +25,15 @@ def arm(moment, call, number):
         return original(*arguments, **options)
 
     setattr(owner, name, striking)
+
+
+def train(strike, output, *arguments):
+    """For a forked process, which has no imports to wait for."""
+    os.setpgid(0, 0)
+    for stream in (1, 2):
+        os.dup2(os.open(output, os.O_WRONLY | os.O_CREAT | os.O_APPEND), stream)
+    arm(*strike)
+    raise SystemExit(main(["train", *map(str, arguments)]))
 
 
 if "STRIKE" in os.environ and os.getenv("STRIKE_RANK") in {None, os.getenv("RANK")}:

@@ -15,6 +15,9 @@ from idpl_mmseg.engine.config import load_config, with_roots
 CITYSCAPES = [7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33]
 SYNTHIA = [3, 4, 2, 21, 5, 7, 15, 9, 6, 16, 1, 10, 17, 8, 18, 19, 20, 12, 11]
 TRUTH = np.tile(np.arange(20).repeat(4), (40, 1))  # 19 is stored as an id to ignore
+SMALL = {
+    "model.backbone": dict(type="ResNet", depth=18, stem_channels=4, base_channels=4, _delete_=True)
+}
 RECIPES = sorted(str(path.relative_to(CONFIGS)) for path in CONFIGS.glob("[!_]*/*.py"))
 
 
@@ -72,7 +75,8 @@ def test_labels_are_read_as_downloaded(downloads, name):
 
 @pytest.mark.parametrize("name", ["gta2cs", "synthia2cs", "gta2cs_r50", "gta2cs_segformer"])
 def test_the_benchmark_configs_train_through_a_round(downloads, tmp_path, name):
-    run = train(CONFIGS / f"idpl/{name}.py", tmp_path, options=shrunk(downloads, name))
+    options = shrunk(downloads, name) | (SMALL if name == "synthia2cs" else {})  # gta2cs's model
+    run = train(CONFIGS / f"idpl/{name}.py", tmp_path, options=options)
     last = summary(run)["stages"][-1]
     scores = np.array([*last["IoU"].values()])
     left_out = (
@@ -89,9 +93,7 @@ def test_the_benchmark_configs_train_through_a_round(downloads, tmp_path, name):
     "recipe", [r for r in RECIPES if r.startswith("baselines/gta2cs") or r == "idpl/gta2cs_plus.py"]
 )
 def test_every_gta5_recipe_trains(downloads, tmp_path, recipe):
-    small = dict(type="ResNet", depth=18, stem_channels=4, base_channels=4, _delete_=True)
-    options = shrunk(downloads, recipe) | {"model.backbone": small}
-    run = train(CONFIGS / recipe, tmp_path, options=options)
+    run = train(CONFIGS / recipe, tmp_path, options=shrunk(downloads, recipe) | SMALL)
     assert summary(run)["stages"][-1]["name"] == "round1"
     assert summary(run)["supervised"] == ("oracle" in recipe)
 

@@ -18,13 +18,13 @@ def launch(script, *arguments, **env):
 
 
 @pytest.fixture(scope="module")
-def alone(streets, trained, tmp_path_factory):
+def alone(streets, trained, guide, tmp_path_factory):
     tiny = Tiny(streets, tmp_path_factory.mktemp("alone"))
     options = {
         "load_from": str(trained / "warmup.pth"),
         "train_cfg.warmup_iters": 0,
         "model.uda.mixed": dict(type="ConsistencyLoss", mix=True, rebalance=1),
-        "custom_hooks.0": dict(debias=True, exposures=(0.5, 2), rule=dict(settle=3)),
+        "custom_hooks.0": dict(debias=True, exposures=(0.5, 2), rule=dict(settle=3), guide=guide),
         "custom_imports.imports": ["idpl_mmseg", "saboteur"],
     }
     return tiny.train(options, report=True), tiny.folder / "tiny.py"

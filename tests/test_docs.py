@@ -27,11 +27,13 @@ def blocks(page):
 
 
 @pytest.fixture(autouse=True)
-def quick_and_offline(tmp_path, monkeypatch):
+def quick_and_offline(guide, tmp_path, monkeypatch):
     def shortened(*arguments):
         config = load_config(*arguments)
         config.train_cfg.update(warmup_iters=1, rounds=1, round_iters=1, precision="float32")
         config.train_dataloader.batch_size, config.default_hooks.report = 2, None
+        for hook in config.custom_hooks:
+            hook.get("guide", {}).update(guide)
         return config
 
     monkeypatch.chdir(tmp_path)

@@ -20,9 +20,10 @@ def test_labels_are_those_of_the_cpu():
 
 
 @pytest.mark.parametrize("precision", ["auto", "float16"])
-def test_a_run_learns_on_the_gpu_and_predicts_alike_on_the_cpu(tiny, capsys, precision):
+def test_a_run_learns_on_the_gpu_and_predicts_alike_on_the_cpu(tiny, guide, capsys, precision):
     options = {"train_cfg.precision": precision, "train_cfg.warmup_iters": 120}
-    run = tiny.train(options | {"train_dataloader.num_workers": 2}, report=precision == "auto")
+    options |= {"train_dataloader.num_workers": 2, "custom_hooks.0.guide": guide}
+    run = tiny.train(options, report=precision == "auto")
     assert "Training on cuda" in capsys.readouterr().out
     assert summary(run)["stages"][-1]["mIoU"] > 15
     assert all(value.is_cpu for value in weights(run).values())

@@ -1,11 +1,13 @@
 """Real processes and real signals."""
 
+import multiprocessing
 import os
 import resource
 import shutil
 import signal
 
 import pytest
+import saboteur
 import torch
 from helpers import EVERY_TERM, ROOT, Tiny, finish, same_weights, start, summary
 
@@ -24,15 +26,21 @@ OPTIONS = {
 
 
 @pytest.fixture(scope="module")
-def undisturbed(streets, tmp_path_factory):
+def undisturbed(streets, guide, tmp_path_factory):
     tiny = Tiny(streets, tmp_path_factory.mktemp("undisturbed"))
-    return tiny.train(OPTIONS), tiny.folder / "tiny.py"
+    return tiny.train(OPTIONS | {"custom_hooks.0.guide": guide}), tiny.folder / "tiny.py"
 
 
-def struck(config, work_dir, function, call, number, *more):
-    """Start a run whose process group gets a signal on the `call`th call of `function`."""
-    arguments = [ROOT / "tools/train.py", config, "--work-dir", work_dir, "--resume", *more]
-    return start(*arguments, env={"STRIKE": f"{function} {call} {number}"}, process_group=0)
+def struck(config, work_dir, strike, *more):
+    """Run until `strike`, which is `saboteur.arm`'s arguments. Returns the exit code and output."""
+    context, output = multiprocessing.get_context("forkserver"), work_dir.with_name("output")
+    context.set_forkserver_preload(["idpl_mmseg.cli"])
+    arguments = (strike, output, config, "--work-dir", work_dir, "--resume", *more)
+    process = context.Process(target=saboteur.train, args=arguments)
+    process.start()
+    process.join(240)
+    process.kill()
+    return process.exitcode, output.read_text("utf-8")
 
 
 def assert_resumes_exactly(undisturbed, work_dir):
@@ -53,16 +61,16 @@ def assert_resumes_exactly(undisturbed, work_dir):
 )
 def test_a_run_killed_again_and_again_ends_bit_for_bit_the_same(undisturbed, tmp_path, strikes):
     for strike in strikes:
-        finish(struck(undisturbed[1], tmp_path / "run", *strike, signal.SIGKILL), -signal.SIGKILL)
+        code, output = struck(undisturbed[1], tmp_path / "run", (*strike, signal.SIGKILL))
+        assert code == -signal.SIGKILL, output
     assert_resumes_exactly(undisturbed, tmp_path / "run")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_polite_signal_saves_first(undisturbed, tmp_path, number):
     workers = ("--cfg-options", "train_dataloader.num_workers=1")
-    output = finish(
-        struck(undisturbed[1], tmp_path / "run", "step", 5, number, *workers), 128 + number
-    )
+    code, output = struck(undisturbed[1], tmp_path / "run", ("step", 5, number), *workers)
+    assert code == 128 + number, output
     assert "saved at iteration 5" in output
     assert "Traceback" not in output
     regrouped = {"optim_wrapper.paramwise_cfg.custom_keys": {"conv_seg": dict(lr_mult=0.3)}}
@@ -93,7 +101,8 @@ def test_a_used_work_dir_is_left_alone(undisturbed, tmp_path):
 
 
 def test_a_live_work_dir_keeps_a_second_run_out(undisturbed, tmp_path):
-    first = struck(undisturbed[1], tmp_path / "run", "step", 3, signal.SIGSTOP)
+    arguments = [ROOT / "tools/train.py", undisturbed[1], "--work-dir", tmp_path / "run"]
+    first = start(*arguments, env={"STRIKE": f"step 3 {signal.SIGSTOP}"}, process_group=0)
     try:
         os.waitpid(first.pid, os.WUNTRACED)
         with pytest.raises(InputError, match="Another run is training"):

@@ -52,6 +52,21 @@ def test_a_written_config_stands_alone_and_trains_when_moved(folders, tmp_path, 
     assert evaluate(config, run / "iter_2.pth", tmp_path / "test", tta=True)["mIoU"] > 0
 
 
+@pytest.mark.parametrize(
+    ("options", "is_guided"),
+    [
+        ({}, True),
+        ({"recipe": "plus"}, False),
+        ({"pretrained": "none"}, False),
+        ({"pretrained": "none", "recipe": "guided"}, True),
+        ({"backbone": "timm:test_vit"}, False),
+    ],
+)
+def test_the_guide_is_a_default_only_beside_other_downloads(folders, tmp_path, options, is_guided):
+    init(tmp_path / "my.py", **folders | {"model": None}, **options)
+    assert ("guide" in load_config(tmp_path / "my.py").custom_hooks[0]) == is_guided
+
+
 def test_a_table_names_the_classes_and_validation_masks_may_differ(folders, tmp_path):
     names = ["{{ _base_.x }}", "__import__('os')", "=1+1", "${source_images}", *"abcde"]
     (tmp_path / "ids.csv").write_text(

@@ -6,7 +6,6 @@ import shlex
 from ..errors import some
 from ..scaffold import init
 from ..scaffold.backbones import NAMES
-from ..scaffold.init import DEFAULT_RECIPE
 from ..scaffold.writing import RECIPES
 
 
@@ -38,7 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     model.add_argument("--model", metavar="CONFIG", help="wrap the segmentor of an MMSeg config")
     model.add_argument("--pretrained", metavar="WEIGHTS", help="a file, URL, hub name or none")
     model.add_argument("--checkpoint", metavar="FILE", help="a trained model; skips the warm-up")
-    model.add_argument("--recipe", choices=RECIPES, default=DEFAULT_RECIPE)
+    model.add_argument(
+        "--recipe", choices=RECIPES, help="guided for photographs and downloaded weights, else plus"
+    )
 
 
 def run(options: argparse.Namespace) -> None:

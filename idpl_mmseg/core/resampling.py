@@ -22,10 +22,12 @@ def resize(maps: Tensor, size: Sequence[int], align_corners: bool = False) -> Te
     return F.interpolate(maps, tuple(size), mode="bilinear", align_corners=align_corners)
 
 
-def enlarge(maps: Tensor, size: Sequence[int], align_corners: bool = False) -> Tensor:
-    """`resize` as two matrix products, whose backward pass is several times faster."""
+def enlarge(
+    maps: Tensor, size: Sequence[int], align_corners: bool = False, rows: slice = slice(None)
+) -> Tensor:
+    """These `rows` of `resize`, as two matrix products, whose backward pass is much faster."""
     if maps.shape[2:] == tuple(size):
-        return maps
+        return maps[:, :, rows]
 
     def weights(old: int, new: int) -> Tensor:
         identity = torch.eye(old, dtype=maps.dtype, device=maps.device)
@@ -33,4 +35,4 @@ def enlarge(maps: Tensor, size: Sequence[int], align_corners: bool = False) -> T
 
     with full_precision():
         down, across = map(weights, maps.shape[2:], size)
-        return (down.T @ maps.contiguous()) @ across
+        return (down.T[rows] @ maps.contiguous()) @ across

@@ -31,6 +31,7 @@ from ..evaluation.health import labelling_health
 from ..models.folding import folded
 from ..models.terms import SourceLoss
 from .console import progress
+from .guide import Guide
 from .round import Round
 from .rules import LabellingRule
 from .target_pass import Prediction, TargetPass
@@ -109,6 +110,7 @@ class PLDGHook(Hook):
             class at least the share of pixels that it has in the source.
         exposures: gains to try on a few images each round. If the model tells the classes apart
             clearly better at one of them, it labels at that.
+        guide: the arguments of a `Guide`, whose evidence joins the model's logits.
     """
 
     priority = "ABOVE_NORMAL"
@@ -120,23 +122,29 @@ class PLDGHook(Hook):
         zooms: Sequence[float] = (1,),
         debias: bool = False,
         exposures: Sequence[float] = (),
+        guide: Mapping[str, Any] | None = None,
     ) -> None:
         check_numbers("PLDGHook's exposures", exposures or (), 0.1, 10)
         check_numbers("PLDGHook's zooms", zooms or [0], 0.1, 4)
         self.zooms, self.debias, self.exposures = zooms, debias, exposures
         check_count("PLDGHook's batch_size", batch_size, 1)
         self.rule: LabellingRule = TASK_UTILS.build({"type": "DynamicRule", **(rule or {})})
-        self.batch_size = batch_size
+        self.batch_size, self.guide = batch_size, None if guide is None else Guide(**guide)
 
     def before_train(self, runner: Runner) -> None:
         pipeline = runner.cfg.get("label_pipeline") or runner.cfg.get("test_pipeline")
         if not pipeline:
             raise InputError("PLDGHook cannot load images. Add a test_pipeline to the config.")
         self.target = TargetPass(runner.train_loop, pipeline, self.batch_size, self.zooms)
+        if self.guide:
+            self.guide.load(runner.train_loop)
+            self.target.guide = self.guide
 
     def before_round(self, runner: Runner, round: Round) -> None:
         data = runner.train_loop.data
         self.rule.start(len(data.metainfo["classes"]), round.number)
+        if self.guide:
+            self.guide.fit()
         if self.exposures:
             self.target.exposure = round.meta["exposure"] = self._find_exposure()
             runner.logger.info(f"Labelling at an exposure of {self.target.exposure}")
@@ -157,7 +165,7 @@ class PLDGHook(Hook):
 
     def _find_exposure(self) -> float:
         probe, readings = copy.copy(self.target), dict[float, Reading]()
-        probe.zooms, probe.offsets = (1,), None
+        probe.zooms, probe.offsets, probe.guide = (1,), None, None
         for gain in sorted({1, *self.exposures}):
             probe.exposure = gain
             readings[gain] = Reading.of(probe.sample_logits())

@@ -14,10 +14,12 @@ from torch import Tensor
 
 from ..core.confidence import TopClass, class_logits, histogram, normalised_entropy, top_class
 from ..core.exposure import exposed
+from ..core.resampling import enlarge
 from ..datasets import DomainPair
 from ..datasets.domains import evenly_spaced
 from ..errors import InputError
 from ..models.inference import cropped, logit_strips, padded
+from .guide import Guide
 from .loading import loading
 
 _BATCH_PIXELS = 2**22
@@ -52,6 +54,7 @@ class TargetPass:
     Attributes:
         offsets: added to each class's logit, if set.
         exposure: a gain on the images.
+        guide: its evidence is added to the logits, if set.
     """
 
     def __init__(
@@ -61,6 +64,7 @@ class TargetPass:
         self.images = TargetImages(loop.data, loop.data.target_pipeline(pipeline))
         self.offsets: Tensor | None = None
         self.exposure = 1.0
+        self.guide: Guide | None = None
 
     def groups(self, indices: Sequence[int], stack: ExitStack) -> Iterator[Group]:
         """This rank's share of `indices`, in order. `stack` closes the workers."""
@@ -98,9 +102,12 @@ class TargetPass:
         model = self.model
         images = torch.stack([image for _, image in group]).to(self.loop.device)
         inputs = padded(model, model.normalise(exposed(images, self.exposure)))
-        for strip in map(
-            class_logits, cropped(logit_strips(model, inputs, self.zooms), images.shape[2:])
-        ):
+        size, top, guide = images.shape[2:], 0, self.guide
+        evidence = torch.stack([guide.evidence(*item) for item in group]) if guide else None
+        for logits in cropped(logit_strips(model, inputs, self.zooms), size):
+            strip, rows = class_logits(logits), slice(top, top := top + logits.shape[2])
+            if evidence is not None:
+                strip = strip + enlarge(evidence, size, rows=rows)
             yield strip if self.offsets is None else strip + self.offsets[:, None, None]
 
     def _reduce(self, group: Group) -> list[Prediction]:

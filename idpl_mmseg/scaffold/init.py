@@ -32,7 +32,6 @@ from .tables import class_tables
 from .writing import RECIPES, Draft
 
 Location = str | Path
-DEFAULT_RECIPE = "plus"
 
 
 def init(
@@ -51,14 +50,15 @@ def init(
     model: Location | None = None,
     pretrained: str | None = None,
     checkpoint: Location | None = None,
-    recipe: str = DEFAULT_RECIPE,
+    recipe: str | None = None,
     scale: float | None = None,
 ) -> Draft:
     """Inspect the folders, write a self-contained config to `out`, and return what was chosen.
 
     The arguments are the options of `idpl-mmseg init`.
     """
-    check_choice("--recipe", recipe, RECIPES)
+    if recipe is not None:
+        check_choice("--recipe", recipe, RECIPES)
     check_number("--scale", scale or 1, 0.01, 8)
     if Path(out).suffix != ".py":
         raise InputError(f"{out}: a config's name must end in .py.")
@@ -96,12 +96,21 @@ def init(
     _fit_input(design.model, first.images, pretrained, trained)
     schedule = choose_schedule(first.images.count, geometry, budget)
     start = _absolute(str(trained.path)) if trained else None
+    recipe = recipe or _best_recipe(design, first.images)
     draft = Draft(sets, tables, design, geometry, schedule, recipe, start)
     _write(Path(out), draft.text(), trained)
     return draft
 
 
-def _check_given(given: dict[str, tuple[Any, Any]], *, has_checkpoint: bool, recipe: str) -> None:
+def _best_recipe(design: Design, images: Images) -> str:
+    """The guide knows photographs, and is a download. A vision transformer is its equal."""
+    downloads = design.model.get("pretrained") == "auto"
+    return "guided" if downloads and images.is_photo_like and not design.likes_crop_size else "plus"
+
+
+def _check_given(
+    given: dict[str, tuple[Any, Any]], *, has_checkpoint: bool, recipe: str | None
+) -> None:
     for name in ("source", "val"):
         if bool(given[name][0]) != bool(given[name][1]):
             raise InputError(f"--{name}-images and --{name}-labels go together. Pass both.")

@@ -19,6 +19,7 @@ from .geometry import BATCH_SIZE, Geometry
 RECIPES = {
     "idpl": "idpl/camvid_day2dusk.py",
     "plus": "idpl/camvid_day2dusk_plus.py",
+    "guided": "idpl/camvid_day2dusk_guided.py",
     "source-only": "baselines/camvid_source_only.py",
 }
 _WITHOUT_SOURCE = "idpl/camvid_source_free.py"

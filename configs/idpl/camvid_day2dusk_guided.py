@@ -1,0 +1,9 @@
+# IDPL+ on CamVid from day to dusk. A frozen DINOv2-S helps to label, and the model stays ResNet-18.
+_base_ = "./camvid_day2dusk_plus.py"
+
+# The averaged teacher does not see the guide, so its labels would be worse than the round's.
+model = dict(uda=dict(mixed=None))
+custom_hooks = [
+    dict(type="PLDGHook", rule=dict(gamma=32), guide=dict()),
+    dict(type="SubdomainSplitHook"),
+]

@@ -66,7 +66,7 @@ def _comparison(runs: Runs, names: Sequence[str], keys: Mapping[str, str]) -> st
 
 
 def _label_quality(runs: Runs) -> str:
-    names = [n for n in ("fixed", "cbst", "iast", "idpl", "plus") if n in runs]
+    names = [n for n in ("fixed", "cbst", "iast", "idpl", "plus", "guided") if n in runs]
     means = [
         [np.mean([run[key] for run in _shown(runs[name])], 0) for key in ("precision", "recall")]
         for name in names

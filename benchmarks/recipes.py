@@ -14,7 +14,10 @@ from idpl_mmseg.engine.config import load_config, shipped_configs
 
 _load = cache(load_config)
 _ANEW = {"_delete_": True}
-_QUICK = {"train_cfg.rounds": 1, "train_cfg.round_iters": 90, "custom_hooks.0.zooms": (1,)}
+_QUICK = {
+    "train_cfg": {"rounds": 1, "round_iters": 50},
+    "custom_hooks.0.guide": {"crops": 64, "patch_stride": 14},
+}
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ METHODS = {
     "idpl": Recipe("**IDPL**", "idpl/{}.py"),
     "plus": Recipe("**IDPL+**", "idpl/{}_plus.py"),
     "guided": Recipe("**IDPL+**, guided", "idpl/{}_guided.py"),
-    "quick": Recipe("**IDPL+**, one round of 90 steps", "idpl/{}_plus.py", _QUICK),
+    "quick": Recipe("**IDPL+**, guided, 50 steps", "idpl/{}_guided.py", _QUICK),
     "source_free": Recipe("without source data, 100 steps", "idpl/{}_source_free.py"),
     "oracle": Recipe("oracle (supervised)", "baselines/{}_oracle.py"),
     "dinov2": Recipe("**IDPL+**, DINOv2", "idpl/{}_dinov2_plus.py"),

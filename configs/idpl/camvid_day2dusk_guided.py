@@ -2,8 +2,8 @@
 _base_ = "./camvid_day2dusk_plus.py"
 
 # The averaged teacher does not see the guide, so its labels would be worse than the round's.
-model = dict(uda=dict(mixed=None))
+model = dict(uda=dict(mixed=None, target_overlap=dict(weight=1.5)))
 custom_hooks = [
-    dict(type="PLDGHook", rule=dict(gamma=32), guide=dict()),
+    dict(type="PLDGHook", rule=dict(gamma=32, ceiling=0.7), debias=True, guide=dict()),
     dict(type="SubdomainSplitHook"),
 ]

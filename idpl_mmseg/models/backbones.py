@@ -86,7 +86,7 @@ class TimmBackbone(BaseModule):
         source = {"url": weights, "hf_hub_id": None} if "://" in str(weights) else {"file": weights}
         try:
             loaded = self._create(pretrained=True, pretrained_cfg_overlay=weights and source)
-        except (RuntimeError, OSError) as error:
+        except Exception as error:  # the hub, its HTTP client and the unpickler share no base class
             raise InputError(
                 f"Could not load {weights or 'the weights'} for {self.model_name}: {error} "
                 "Check the name and the network, or set model.pretrained to a file."

@@ -101,8 +101,8 @@ def test_five_band_twelve_bit_images(folders, tmp_path):
     assert Predictor(run)(folders["val_images"] / "50.tif").classes.shape == (96, 128)
 
 
-@pytest.mark.parametrize(("width", "scaled"), [(2, 1280), (80, 320)])
-def test_the_scale_spares_thin_structures(tmp_path, width, scaled):
+@pytest.mark.parametrize(("width", "scaled", "recipe"), [(2, 1280, "plus"), (80, 320, "guided")])
+def test_the_scale_and_the_recipe_spare_thin_structures(tmp_path, width, scaled, recipe):
     stripes = np.tile(np.arange(1280) % 160 < width, (720, 1))
     save(tmp_path / "masks/a.png", stripes)
     images = save(tmp_path / "images/a.png", stripes * np.uint8(200)).parent
@@ -112,7 +112,7 @@ def test_the_scale_spares_thin_structures(tmp_path, width, scaled):
         source_labels=tmp_path / "masks",
         target_images=images,
     )
-    assert draft.geometry.scale[0] == scaled
+    assert (draft.geometry.scale[0], draft.recipe) == (scaled, recipe)
 
 
 @pytest.mark.parametrize(

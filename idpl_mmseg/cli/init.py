@@ -37,9 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     model.add_argument("--model", metavar="CONFIG", help="wrap the segmentor of an MMSeg config")
     model.add_argument("--pretrained", metavar="WEIGHTS", help="a file, URL, hub name or none")
     model.add_argument("--checkpoint", metavar="FILE", help="a trained model; skips the warm-up")
-    model.add_argument(
-        "--recipe", choices=RECIPES, help="guided for photographs and downloaded weights, else plus"
-    )
+    model.add_argument("--recipe", choices=RECIPES, help="(guided or plus, to suit the data)")
 
 
 def run(options: argparse.Namespace) -> None:
@@ -54,4 +52,6 @@ def run(options: argparse.Namespace) -> None:
         "fitted into {}×{}".format(*scale) if isinstance(scale, tuple) else f"scaled by {scale}"
     )
     print(f"Images are {scaling}, and trained on in crops of {crop[1]}×{crop[0]}.")
+    if "source" in draft.sets:
+        print(f"The recipe is {draft.recipe}.")
     print(f"Wrote {options.out}. Next: idpl-mmseg train {shlex.quote(options.out)}")

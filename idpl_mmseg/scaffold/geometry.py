@@ -36,11 +36,13 @@ class Geometry:
     Attributes:
         scale: a (width, height) box that every image is fitted into, or one factor for all.
         shape: a typical source image's (height, width) after that.
+        class_width: the typical class's mean width after that, in pixels. 0 without a source.
     """
 
     scale: float | tuple[int, int]
     shape: tuple[int, int]
     crop: tuple[int, int]
+    class_width: float
 
     @property
     def resize(self) -> list[dict[str, Any]]:
@@ -56,14 +58,18 @@ def _shares_pixel_size(source: Images, target: Images) -> bool:
     return are_tiles and not sides[0] < sides[1] <= min(2 * sides[0], _LARGE_TILE)
 
 
+def _typical(widths: np.ndarray) -> float:
+    """The widest class is the backdrop. With two classes, the other is then the typical one."""
+    shapes = np.sort(widths[np.isfinite(widths)])
+    return float(np.median(shapes[: max(1, len(shapes) - 1)]))
+
+
 def _factor(source: Images, widths: np.ndarray | None, budget: Budget, are_tiles: bool) -> float:
     """Shrink towards the device's frame, but no further than the thin classes allow."""
     if widths is None:
         return 1.0 if are_tiles else min(1.0, GPU.frame / max(source.shape))
     wanted = max(0.5 * are_tiles, budget.frame / max(source.shape))
-    # The widest class is the backdrop. With two classes, the other is then the typical one.
-    shapes = np.sort(widths[np.isfinite(widths)])
-    needed = max(_THINNEST / shapes[0], _TYPICAL / np.median(shapes[: max(1, len(shapes) - 1)]))
+    needed = max(_THINNEST / np.nanmin(widths), _TYPICAL / _typical(widths))
     return float(min(1, max(wanted, needed)))
 
 
@@ -76,14 +82,14 @@ def choose_geometry(
     # Multiples of 32 suit every backbone's strides.
     fitting = (32 * max(2, length // 32) for length in (height, width))
     tall, wide = (min(pair) for pair in zip(budget.crop, fitting, strict=True))
+    class_width = 0.0 if widths is None else factor * _typical(widths)
     if are_tiles:
-        return Geometry(round(factor, 3), (height, width), (tall, wide))
+        return Geometry(round(factor, 3), (height, width), (tall, wide), class_width)
     # The box leaves room for the target's shape, so that both are matched by their long side.
     long = max(height, width)
     short = math.ceil(long * max(min(i.shape) / max(i.shape) for i in (source, target)))
-    return Geometry(
-        (long, short) if width >= height else (short, long), (height, width), (tall, wide)
-    )
+    box = (long, short) if width >= height else (short, long)
+    return Geometry(box, (height, width), (tall, wide), class_width)
 
 
 def choose_schedule(count: int, geometry: Geometry, budget: Budget) -> dict[str, int]:

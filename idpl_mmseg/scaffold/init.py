@@ -26,12 +26,13 @@ from ..store.config_text import parse
 from ..store.files import atomic
 from .backbones import Design, for_backbone, for_config
 from .folders import Folders
-from .geometry import CPU, GPU, choose_geometry, choose_schedule
+from .geometry import CPU, GPU, Geometry, choose_geometry, choose_schedule
 from .survey import Images, class_widths
 from .tables import class_tables
 from .writing import RECIPES, Draft
 
 Location = str | Path
+_GUIDED_WIDTH = 7
 
 
 def init(
@@ -96,16 +97,18 @@ def init(
     _fit_input(design.model, first.images, pretrained, trained)
     schedule = choose_schedule(first.images.count, geometry, budget)
     start = _absolute(str(trained.path)) if trained else None
-    recipe = recipe or _best_recipe(design, first.images)
+    recipe = recipe or _best_recipe(design, first.images, geometry)
     draft = Draft(sets, tables, design, geometry, schedule, recipe, start)
     _write(Path(out), draft.text(), trained)
     return draft
 
 
-def _best_recipe(design: Design, images: Images) -> str:
-    """The guide knows photographs, and is a download. A vision transformer is its equal."""
+def _best_recipe(design: Design, images: Images, geometry: Geometry) -> str:
+    """The guide is a download, knows photographs, and misses what is much thinner than a patch."""
+    can_see = images.is_photo_like and geometry.class_width >= _GUIDED_WIDTH
+    is_its_equal = design.likes_crop_size  # a vision transformer
     downloads = design.model.get("pretrained") == "auto"
-    return "guided" if downloads and images.is_photo_like and not design.likes_crop_size else "plus"
+    return "guided" if can_see and downloads and not is_its_equal else "plus"
 
 
 def _check_given(

@@ -14,7 +14,6 @@ from idpl_mmseg.engine.config import load_config, shipped_configs
 
 _load = cache(load_config)
 _ANEW = {"_delete_": True}
-_GUIDED = {"custom_hooks.0.guide": {}}
 _QUICK = {
     "train_cfg": {"rounds": 1, "round_iters": 50},
     "custom_hooks.0.guide": {"crops": 64, "patch_stride": 14},
@@ -50,7 +49,6 @@ def _ablation(title: str, **options: Any) -> Recipe:
 METHODS = {
     "source_only": Recipe("source only", "baselines/{}_source_only.py"),
     "fixed": Recipe("fixed threshold", "baselines/{}_fixed.py"),
-    "fixed_guided": Recipe("fixed threshold, guided", "baselines/{}_fixed.py", _GUIDED),
     "cbst": Recipe("CBST", "baselines/{}_cbst.py"),
     "iast": Recipe("IAST", "baselines/{}_iast.py"),
     "intrada": Recipe("IntraDA", "baselines/{}_intrada.py"),

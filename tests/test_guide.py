@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from idpl_mmseg import InputError
+from idpl_mmseg import InputError, PLDGHook
 from idpl_mmseg.core.prototypes import Patches, Prototypes
 from idpl_mmseg.engine.guide import _tiles
 from idpl_mmseg.store import WorkDir
@@ -38,7 +38,7 @@ def test_features_that_tell_nothing_give_no_evidence():
 
 
 @pytest.mark.parametrize("unseen", [[2], [0, 1, 2]])
-def test_a_class_that_few_crops_hold_gets_no_opinion(unseen):
+def test_a_class_that_few_images_hold_gets_no_opinion(unseen):
     torch.manual_seed(0)
     classes = torch.randint(2, (20, 30))
     classes[:4] = 2
@@ -72,6 +72,17 @@ def test_a_guide_corrects_a_model_that_knows_nothing(tiny, guide, test_cfg):
         return np.mean([store.read_labels(str(n)) == labels for n, labels in enumerate(truth)])
 
     assert accuracy("alone", None) < 0.5 < 0.7 < accuracy("guided", guide | {"crops": 24})
+
+
+def test_many_crops_of_one_image_count_once(tiny, guide):
+    run = tiny.train({"custom_hooks.0.guide": guide, "train_dataloader.dataset.source.indices": 1})
+    assert "trust of 0.00" in next(run.glob("*/*.log")).read_text("utf-8")
+
+
+@pytest.mark.parametrize("guide", [True, "dinov2", dict(pretrained=None), dict(crops=1)])
+def test_a_mistyped_guide_is_refused(guide):
+    with pytest.raises(InputError, match="guide"):
+        PLDGHook(guide=guide)
 
 
 def test_missing_weights_cost_no_warm_up(tiny, guide):

@@ -57,6 +57,7 @@ def test_a_written_config_stands_alone_and_trains_when_moved(folders, tmp_path, 
     [
         ({}, True),
         ({"recipe": "plus"}, False),
+        ({"scale": 0.3}, False),
         ({"pretrained": "none"}, False),
         ({"pretrained": "none", "recipe": "guided"}, True),
         ({"backbone": "timm:test_vit"}, False),
@@ -65,6 +66,12 @@ def test_a_written_config_stands_alone_and_trains_when_moved(folders, tmp_path, 
 def test_the_guide_is_a_default_only_beside_other_downloads(folders, tmp_path, options, is_guided):
     init(tmp_path / "my.py", **folders | {"model": None}, **options)
     assert ("guide" in load_config(tmp_path / "my.py").custom_hooks[0]) == is_guided
+
+
+def test_two_classes_get_no_guide(folders, tmp_path):
+    for name in ("source_labels", "val_labels"):
+        rewrite(folders[name], lambda mask: np.indices(mask.shape)[0] < 40)
+    assert init(tmp_path / "my.py", **folders | {"model": None}).recipe == "plus"
 
 
 def test_a_table_names_the_classes_and_validation_masks_may_differ(folders, tmp_path):
@@ -101,8 +108,8 @@ def test_five_band_twelve_bit_images(folders, tmp_path):
     assert Predictor(run)(folders["val_images"] / "50.tif").classes.shape == (96, 128)
 
 
-@pytest.mark.parametrize(("width", "scaled", "recipe"), [(2, 1280, "plus"), (80, 320, "guided")])
-def test_the_scale_and_the_recipe_spare_thin_structures(tmp_path, width, scaled, recipe):
+@pytest.mark.parametrize(("width", "scaled"), [(2, 1280), (80, 320)])
+def test_the_scale_spares_thin_structures(tmp_path, width, scaled):
     stripes = np.tile(np.arange(1280) % 160 < width, (720, 1))
     save(tmp_path / "masks/a.png", stripes)
     images = save(tmp_path / "images/a.png", stripes * np.uint8(200)).parent
@@ -112,7 +119,7 @@ def test_the_scale_and_the_recipe_spare_thin_structures(tmp_path, width, scaled,
         source_labels=tmp_path / "masks",
         target_images=images,
     )
-    assert (draft.geometry.scale[0], draft.recipe) == (scaled, recipe)
+    assert draft.geometry.scale[0] == scaled
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,5 @@ def run(options: argparse.Namespace) -> None:
         "fitted into {}×{}".format(*scale) if isinstance(scale, tuple) else f"scaled by {scale}"
     )
     print(f"Images are {scaling}, and trained on in crops of {crop[1]}×{crop[0]}.")
-    if "source" in draft.sets:
-        print(f"The recipe is {draft.recipe}.")
+    print(f"The recipe is {draft.recipe if 'source' in draft.sets else 'that without a source'}.")
     print(f"Wrote {options.out}. Next: idpl-mmseg train {shlex.quote(options.out)}")

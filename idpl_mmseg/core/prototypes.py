@@ -7,7 +7,7 @@ analysis), so fitting takes one linear solve. With the classes' shares π, a pat
     evidence[c] = log softmax(score + log π)[c] − log π[c]
 
 That is a log likelihood ratio, which Bayes' rule adds to another model's logits. The factor t is
-fitted on held-out crops. It tends to 0, and the evidence with it, if the features tell nothing.
+fitted on held-out images. It tends to 0, and the evidence with it, if the features tell nothing.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-_FEWEST_CROPS = 5  # the mean of fewer objects would speak against most others of their class
+_FEWEST_IMAGES = 5  # the mean of fewer objects would speak against most others of their class
 _SHRINKAGE = 0.1
 
 
@@ -30,9 +30,8 @@ class Patches(NamedTuple):
     shares: Tensor
 
     @classmethod
-    def joined(cls, crops: Sequence[Patches], classes: Tensor) -> Patches:
-        features, shares = (torch.cat(part).double() for part in zip(*crops, strict=True))
-        return cls(features, shares[:, classes])
+    def joined(cls, several: Sequence[Patches]) -> Patches:
+        return cls(*map(torch.cat, zip(*several, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -46,12 +45,18 @@ class Prototypes:
     trust: float = 1.0
 
     @classmethod
-    def fit(cls, crops: Sequence[Patches]) -> Prototypes:
-        sightings = torch.stack([crop.shares.any(0) for crop in crops]).sum(0)
-        is_known = sightings >= _FEWEST_CROPS
-        trial = cls._solve(Patches.joined(crops[::2], is_known), is_known)
-        trust = trial._best_trust(Patches.joined(crops[1::2], is_known))
-        return replace(cls._solve(Patches.joined(crops, is_known), is_known), trust=trust)
+    def fit(cls, images: Sequence[Patches]) -> Prototypes:
+        """Each entry is another image's, or held-out patches would repeat those fitted on."""
+        sightings = torch.stack([image.shares.any(0) for image in images]).sum(0)
+        is_known = sightings >= _FEWEST_IMAGES
+
+        def known(some: Sequence[Patches]) -> Patches:
+            features, shares = Patches.joined(some)
+            return Patches(features.double(), shares[:, is_known].double())
+
+        trial = cls._solve(known(images[::2]), is_known)
+        trust = trial._best_trust(known(images[1::2])) if is_known.any() else 0
+        return replace(cls._solve(known(images), is_known), trust=trust)
 
     @classmethod
     def _solve(cls, patches: Patches, is_known: Tensor) -> Prototypes:

@@ -123,10 +123,10 @@ class PhaseBatches(Dataset[Batch]):
             count = -(-self.counts[domain] // len(pools))
             first = (step * self.world_size + self.rank) * count
             draws = [(pool, first + offset) for pool in pools for offset in range(count)]
-            crops[domain] = Crops.stack([self._draw(domain, *draw) for draw in draws], self.size)
+            crops[domain] = Crops.stack([self.draw(domain, *draw) for draw in draws], self.size)
         return Batch(crops, self.is_split)
 
-    def _draw(self, domain: str, pool: str, position: int) -> Sample:
+    def draw(self, domain: str, pool: str, position: int) -> Sample:
         """The sample at `position` in an endless sequence of shuffles of the pool."""
         members = self._pools[domain][pool]
         epoch, place = divmod(position, len(members))

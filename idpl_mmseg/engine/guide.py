@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
@@ -13,6 +14,7 @@ from torch.nn import functional as F
 from ..core.prototypes import Patches, Prototypes
 from ..core.resampling import resize
 from ..datasets import Crops, PhaseBatches
+from ..datasets.folder import Sample
 from ..errors import InputError, check_count, check_number
 from ..models.backbones import TimmBackbone
 from ..models.weights import load_backbone
@@ -50,6 +52,8 @@ class Guide:
         patch_stride: float = 10,
         crops: int = 128,
     ) -> None:
+        if not isinstance(model_name, str) or not isinstance(pretrained, str):
+            raise InputError("The guide needs a name as model_name, and weights as pretrained.")
         check_number("The guide's patch_stride", patch_stride, 2)
         check_count("The guide's crops", crops, 10)
         self.model_name, self.pretrained = model_name, pretrained
@@ -70,8 +74,8 @@ class Guide:
         except InputError as error:
             raise InputError(
                 f"Could not load the weights ({self.pretrained}) of the guide {self.model_name}: "
-                f"{error.__cause__ or error}\nCheck the network, or give PLDGHook "
-                "guide=dict(pretrained=FILE). `init --recipe plus` writes a config without a guide."
+                f"{error.__cause__ or error!r}\nA download needs the network. Or give PLDGHook a "
+                "file of this model as guide=dict(pretrained=FILE), or run `init --recipe plus`."
             ) from error
         self.network.to(loop.device).eval()
 
@@ -82,12 +86,13 @@ class Guide:
         loop = self.loop
         phase = next(phase for phase in loop.phases if phase.round)
         batches = PhaseBatches(loop.data, phase, {"source": 1}, (1, 1), loop.seed)
-        patches = []
+        by_image = defaultdict[str, list[Patches]](list)
         with progress("guide", self.crops, "crop") as bar:
             for step in range(self.crops):
-                patches.append(self._patches(batches[step].crops["source"]))
+                sample = batches.draw("source", "source", step)
+                by_image[sample["data_samples"].img_path].append(self._patches(sample))
                 bar.update()
-        self._prototypes = Prototypes.fit(patches)
+        self._prototypes = Prototypes.fit([*map(Patches.joined, by_image.values())])
         known = zip(loop.data.metainfo["classes"], self._prototypes.is_known, strict=True)
         loop.runner.logger.info(
             f"The guide has a trust of {self._prototypes.trust:.2f}, and no opinion on these "
@@ -104,7 +109,8 @@ class Guide:
                 self._kept[index] = evidence
         return evidence.to(self.loop.device).float()
 
-    def _patches(self, crop: Crops) -> Patches:
+    def _patches(self, sample: Sample) -> Patches:
+        crop = Crops.stack([sample], (1, 1))
         features = self._by_tile(crop.images[0], lambda features: features)
         masks = crop.labels == torch.arange(self.loop.model.num_classes).view(-1, 1, 1)
         shares = F.adaptive_avg_pool2d(masks.float(), features.shape[1:])

@@ -129,6 +129,8 @@ class PLDGHook(Hook):
         self.zooms, self.debias, self.exposures = zooms, debias, exposures
         check_count("PLDGHook's batch_size", batch_size, 1)
         self.rule: LabellingRule = TASK_UTILS.build({"type": "DynamicRule", **(rule or {})})
+        if not isinstance(guide, Mapping | None):
+            raise InputError(f"PLDGHook's guide is {guide!r}. Give dict() for one, or None.")
         self.batch_size, self.guide = batch_size, None if guide is None else Guide(**guide)
 
     def before_train(self, runner: Runner) -> None:

@@ -32,7 +32,6 @@ from .tables import class_tables
 from .writing import RECIPES, Draft
 
 Location = str | Path
-_GUIDED_WIDTH = 7
 
 
 def init(
@@ -97,18 +96,20 @@ def init(
     _fit_input(design.model, first.images, pretrained, trained)
     schedule = choose_schedule(first.images.count, geometry, budget)
     start = _absolute(str(trained.path)) if trained else None
-    recipe = recipe or _best_recipe(design, first.images, geometry)
+    recipe = recipe or _best_recipe(design, first.images, geometry, len(tables["source"].classes))
     draft = Draft(sets, tables, design, geometry, schedule, recipe, start)
     _write(Path(out), draft.text(), trained)
     return draft
 
 
-def _best_recipe(design: Design, images: Images, geometry: Geometry) -> str:
-    """The guide is a download, knows photographs, and misses what is much thinner than a patch."""
-    can_see = images.is_photo_like and geometry.class_width >= _GUIDED_WIDTH
+def _best_recipe(design: Design, images: Images, geometry: Geometry, class_count: int) -> str:
+    """The guide tells many classes apart, but blurs outlines, which decide a task of few."""
+    is_scene = images.is_photo_like and class_count >= 5 and geometry.class_width >= 7
     is_its_equal = design.likes_crop_size  # a vision transformer
     downloads = design.model.get("pretrained") == "auto"
-    return "guided" if can_see and downloads and not is_its_equal else "plus"
+    return (
+        "guided" if is_scene and images.count >= 10 and downloads and not is_its_equal else "plus"
+    )
 
 
 def _check_given(

@@ -113,7 +113,7 @@ class Guide:
         crop = Crops.stack([sample], (1, 1))
         features = self._by_tile(crop.images[0], lambda features: features)
         masks = crop.labels == torch.arange(self.loop.model.num_classes).view(-1, 1, 1)
-        shares = F.adaptive_avg_pool2d(masks.float(), features.shape[1:])
+        shares = F.adaptive_avg_pool2d(masks.float(), (features.size(1), features.size(2)))
         chosen = torch.randperm(shares[0].numel(), generator=torch.Generator().manual_seed(0))
         return Patches(*(x.flatten(1).T[chosen[:_PATCHES_PER_CROP]] for x in (features, shares)))
 

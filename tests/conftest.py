@@ -11,6 +11,8 @@ from mmengine.registry import init_default_scope
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 os.environ["HF_HUB_OFFLINE"] = "1"
+# The number of threads changes the rounding, so child processes must have ours.
+os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 init_default_scope("mmseg")
 

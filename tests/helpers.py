@@ -96,7 +96,7 @@ def cli(*arguments):
 def start(*arguments, env=None, program=sys.executable, **options):
     """A Python process that finds the package of this checkout."""
     paths = os.pathsep.join(filter(None, [str(ROOT), str(ROOT / "tests"), os.getenv("PYTHONPATH")]))
-    environment = os.environ | {"PYTHONPATH": paths, "OMP_NUM_THREADS": "1", **(env or {})}
+    environment = os.environ | {"PYTHONPATH": paths, **(env or {})}
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.Popen([program, *map(str, arguments)], env=environment, **output, **options)
 

@@ -65,7 +65,10 @@ def test_a_written_config_stands_alone_and_trains_when_moved(folders, tmp_path, 
 )
 def test_the_guide_is_a_default_only_beside_other_downloads(folders, tmp_path, options, is_guided):
     init(tmp_path / "my.py", **folders | {"model": None}, **options)
-    assert ("guide" in load_config(tmp_path / "my.py").custom_hooks[0]) == is_guided
+    config = load_config(tmp_path / "my.py")
+    assert ("guide" in config.custom_hooks[0]) == is_guided
+    schedule = config.train_cfg.rounds, config.train_cfg.round_iters
+    assert schedule == ((1, 150) if is_guided else (3, 50))
 
 
 def test_two_classes_get_no_guide(folders, tmp_path):

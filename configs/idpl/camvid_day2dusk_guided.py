@@ -7,3 +7,5 @@ custom_hooks = [
     dict(type="PLDGHook", rule=dict(gamma=32, ceiling=0.7), debias=True, guide=dict()),
     dict(type="SubdomainSplitHook"),
 ]
+# A second round would add the guide's evidence to a model that has learned it already.
+train_cfg = dict(rounds=1, round_iters=300)

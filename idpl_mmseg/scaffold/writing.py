@@ -139,7 +139,10 @@ class Draft:
 
     def _schedule(self, method: Mapping[str, Any]) -> dict[str, Any]:
         loop = method["train_cfg"] | self.schedule | self.design.train_cfg
-        if not any(folders.label_folder for folders in self.sets.values() if folders.name != "val"):
+        if "source" in self.sets:  # the same steps, in the recipe's number of rounds
+            rounds, steps = method["train_cfg"]["rounds"], loop["rounds"] * loop["round_iters"]
+            loop |= {"rounds": rounds, "round_iters": steps // rounds}
+        elif not self.sets["target"].label_folder:
             # With no true label to hold them, small classes wear away in a longer run.
             loop |= {key: method["train_cfg"][key] for key in ("rounds", "round_iters")}
         if self.checkpoint:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..core.confidence import TopClass, class_logits, histogram, normalised_entropy, top_class
 from ..core.exposure import exposed
-from ..core.resampling import enlarge
+from ..core.resampling import row_positions, rows_at
 from ..datasets import DomainPair
 from ..datasets.domains import evenly_spaced
 from ..errors import InputError
@@ -107,7 +107,8 @@ class TargetPass:
         for logits in cropped(logit_strips(model, inputs, self.zooms), size):
             strip, rows = class_logits(logits), slice(top, top := top + logits.shape[2])
             if evidence is not None:
-                strip = strip + enlarge(evidence, size, rows=rows)
+                positions = row_positions(evidence.shape[2], size[0])[rows]
+                strip = strip + rows_at(evidence, positions, size[1])
             yield strip if self.offsets is None else strip + self.offsets[:, None, None]
 
     def _reduce(self, group: Group) -> list[Prediction]:

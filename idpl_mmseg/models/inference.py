@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..core.confidence import class_logits
-from ..core.resampling import resize
+from ..core.resampling import resize, row_positions, rows_at
 from .step import is_plain
 
 Strips = Iterable[Tensor]
@@ -94,24 +94,15 @@ def resized(
     strips: Strips, height: int, size: Sequence[int], align_corners: bool
 ) -> Iterator[Tensor]:
     """Bilinear resizing from `height` rows to `size`, a few rows at a time."""
-    rows = torch.arange(size[0], dtype=torch.float64)
-    if align_corners:
-        position = rows * (height - 1) / max(size[0] - 1, 1)
-    else:
-        position = ((rows + 0.5) * height / size[0] - 0.5).clamp(0, height - 1)
-    above, below = position.floor().long(), position.ceil().long()
+    positions = row_positions(height, size[0], align_corners)
     seen, done, previous = 0, 0, None
     for strip in strips:
         held = strip if previous is None else torch.cat([previous, strip], 2)
         seen += strip.shape[2]
-        first, ready = seen - held.shape[2], int((below < seen).sum())
-        for block in torch.arange(done, ready).split(max(1, _STRIP_PIXELS // size[1])):
+        first, ready = seen - held.shape[2], int((positions.ceil() < seen).sum())
+        for block in positions[done:ready].split(max(1, _STRIP_PIXELS // size[1])):
             if len(block):
-                weight = position[block].frac().to(held)[:, None]
-                mixed = held[:, :, above[block] - first].lerp(
-                    held[:, :, below[block] - first], weight
-                )
-                yield resize(mixed, (len(block), size[1]), align_corners)
+                yield rows_at(held, block - first, size[1], align_corners)
         done, previous = ready, strip[:, :, -1:]
 
 

@@ -1,5 +1,6 @@
 import os
 
+import huggingface_hub.constants
 import mmengine.device.utils
 import pytest
 import timm
@@ -10,9 +11,9 @@ from mmengine.registry import init_default_scope
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
-os.environ["HF_HUB_OFFLINE"] = "1"
-# The number of threads changes the rounding, so child processes must have ours.
-os.environ["OMP_NUM_THREADS"] = "1"
+# The variables are for child processes. The number of threads changes the rounding.
+os.environ.update(HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
+huggingface_hub.constants.HF_HUB_OFFLINE = True
 torch.set_num_threads(1)
 init_default_scope("mmseg")
 

@@ -74,7 +74,8 @@ def _record_health(loop: AdaptationLoop, stage: dict[str, Any]) -> None:
     if labels := stage["labels"]:
         kept = zip(metainfo["classes"], labels.get("kept", ()), strict=False)
         loop.runner.logger.info("Kept: " + ", ".join(f"{c} {share:.0%}" for c, share in kept))
-        loop.runner.logger.info(f"Agreement with the round before: {labels.get('agreement')}")
+        if (agreement := labels.get("agreement")) is not None:
+            loop.runner.logger.info(f"Agreement with the round before: {agreement:.0%}")
     if gone := collapsed(loop.work_dir.read_health()):
         loop.runner.logger.warning(
             f"Collapse: the model has all but stopped predicting {some(gone)}. The model from "

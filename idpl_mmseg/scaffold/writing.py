@@ -139,7 +139,7 @@ class Draft:
 
     def _schedule(self, method: Mapping[str, Any]) -> dict[str, Any]:
         loop = method["train_cfg"] | self.schedule | self.design.train_cfg
-        if "source" in self.sets:  # the same steps, in the recipe's number of rounds
+        if "source" in self.sets:  # the recipe says how many rounds share the steps
             rounds, steps = method["train_cfg"]["rounds"], loop["rounds"] * loop["round_iters"]
             loop |= {"rounds": rounds, "round_iters": steps // rounds}
         elif not self.sets["target"].label_folder:

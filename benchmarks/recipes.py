@@ -14,7 +14,6 @@ from idpl_mmseg.engine.config import load_config, shipped_configs
 
 _load = cache(load_config)
 _ANEW = {"_delete_": True}
-_GUIDED = {"train_cfg": {"rounds": 1, "round_iters": 300}, "custom_hooks.0.guide": {}}
 _QUICK = {"train_cfg.round_iters": 50, "custom_hooks.0.guide": {"crops": 64, "patch_stride": 14}}
 
 
@@ -54,7 +53,7 @@ METHODS = {
     "mic": Recipe("MIC", "baselines/{}_mic.py"),
     "idpl": Recipe("**IDPL**", "idpl/{}.py"),
     "plus": Recipe("**IDPL+**", "idpl/{}_plus.py"),
-    "fixed_guided": Recipe("fixed threshold, guided", "baselines/{}_fixed.py", _GUIDED),
+    "fixed_guided": Recipe("fixed threshold, guided", "baselines/{}_fixed_guided.py"),
     "guided": Recipe("**IDPL+**, guided", "idpl/{}_guided.py"),
     "quick": Recipe("**IDPL+**, guided, 50 steps", "idpl/{}_guided.py", _QUICK),
     "source_free": Recipe("without source data, 100 steps", "idpl/{}_source_free.py"),

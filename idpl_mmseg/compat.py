@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import importlib.util
 import pickle
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -38,6 +39,13 @@ class _MissingOps:
             )
 
         return refuse
+
+
+class _TimmOnDemand:
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(importlib.import_module("timm"), name)
 
 
 def mend_compiled_ops() -> None:
@@ -111,7 +119,20 @@ def mend_checkpoint_loading() -> None:
     checkpoint.load_url = safely(partial(torch.hub.load_state_dict_from_url, weights_only=True))
 
 
+def mend_slow_import() -> None:
+    """mmseg imports timm for one backbone, which takes a quarter of every command's start-up."""
+    if "timm" in sys.modules:
+        return
+    sys.modules["timm"] = None  # type: ignore[assignment]
+    try:
+        backbone = importlib.import_module("mmseg.models.backbones.timm_backbone")
+    finally:
+        del sys.modules["timm"]
+    vars(backbone)["timm"] = _TimmOnDemand()
+
+
 mend_compiled_ops()
 mend_find_loader()
 mend_package_lookup()
 mend_checkpoint_loading()
+mend_slow_import()

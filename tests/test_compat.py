@@ -62,6 +62,15 @@ def test_importing_the_package_applies_them(upstream_files):
         nms(torch.zeros(1, 4), torch.zeros(1), 0.5)
 
 
+def test_slow_libraries_load_on_demand():
+    script = """
+import sys, idpl_mmseg.cli, mmseg.models
+assert not {'timm', 'matplotlib.figure', 'triton'} & {*sys.modules}
+print(type(mmseg.models.TIMMBackbone('resnet10t', pretrained=False).timm_model).__module__)
+"""
+    assert "timm.models" in finish(start("-c", script))
+
+
 def test_an_mmengine_checkpoint_loads_and_torch_stays_strict(upstream_files):
     path = str(upstream_files / "old.pth")
     assert CheckpointLoader.load_checkpoint(path)["message_hub"]["loss"].mean() == 1

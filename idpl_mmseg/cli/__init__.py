@@ -13,9 +13,15 @@ from . import check, configs, data, demo, export, init, predict, report, test, t
 
 COMMANDS = (demo, init, check, train, test, predict, export, report, data, configs)
 
-# Spares what is imported a scan at the full collection that each MMEngine dataset asks for.
+# Spares what is imported a scan at exit, and at the collection that each MMEngine dataset asks for.
 gc.freeze()
-atexit.register(gc.unfreeze)  # or Triton's bindings print pages about leaks
+
+
+@atexit.register
+def _unfreeze_for_triton() -> None:
+    """Its bindings print pages about leaks, unless everything that holds them is collected."""
+    if "triton" in sys.modules:
+        gc.unfreeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["matplotlib.figure"]
 import io
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Working through many files on threads, with few of them in memory at once."""
+"""Working through many files, on threads and in batches, with few of them in memory at once."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import batched, count, groupby, takewhile
+from math import prod
 
 
 def usable_cores() -> int:
@@ -26,3 +28,16 @@ def in_threads[T, R](
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+def ahead[T](batches: Iterator[tuple[T, ...]]) -> Iterator[tuple[T, ...]]:
+    """The same batches, each made on a thread while the one before it is in use."""
+    return takewhile(bool, in_threads(lambda _: next(batches, ()), count(), 1))
+
+
+def stackable[T](
+    images: Iterable[T], sizes: Callable[[T], list[tuple[int, ...]]], most: int, pixels: int
+) -> Iterator[tuple[T, ...]]:
+    """Runs of images with the same `sizes`: `most` of them, or as many as fit in `pixels`."""
+    for shared, run in groupby(images, sizes):
+        yield from batched(run, max(1, min(most, pixels // max(map(prod, shared)))))

@@ -74,6 +74,30 @@ def test_predict_keeps_folders_and_sizes_and_survives_a_bad_file(trained, image,
     assert read(out / "overlays/a/x.png").shape == (96, 128, 3)
 
 
+def test_a_batch_gives_each_image_its_own_result_and_a_nan_costs_no_other(trained, image, tmp_path):
+    predictor, batches = Predictor(trained, precision="float32"), []
+    images = {f"{n}.png": np.roll(read(image), 9 * n, 1) for n in range(7)}
+    images["5.png"] = images["5.png"][:64]
+    for name, pixels in {**images, "2.png": np.zeros_like(read(image))}.items():
+        save(tmp_path / "in" / name, pixels)
+
+    def spoil_blank_images(_, inputs):
+        (x,) = inputs
+        batches.append(len(x))
+        return x.where(x.std((2, 3), keepdim=True) > 1e-3, torch.nan)
+
+    predictor.model.backbone.register_forward_pre_hook(spoil_blank_images)
+    outcome = predict(predictor, tmp_path / "in", tmp_path / "out", confidence=True)
+    assert batches == [4, 1, 1, 1]
+    assert [*outcome.failures] == [tmp_path / "in/2.png"]
+    assert "predicts NaN" in outcome.failures[tmp_path / "in/2.png"]
+    assert len(outcome.masks) == 6
+    for path, mask in outcome.masks.items():
+        alone = predictor(images[path.name])
+        assert np.mean(read(mask) == alone.classes) > 0.999
+        assert np.allclose(read(tmp_path / "out/confidence" / path.name), alone.confidence, atol=1)
+
+
 def test_predict_never_overwrites_its_images(trained, image, tmp_path):
     copy = shutil.copy(image, tmp_path)
     for given in (copy, tmp_path):

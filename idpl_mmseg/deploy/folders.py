@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -16,9 +15,11 @@ from ..datasets.images import viewable
 from ..datasets.pairing import list_files, stem
 from ..engine.console import progress
 from ..errors import InputError, some
-from ..parallel import in_threads
+from ..parallel import ahead, in_threads, stackable
 from ..store.predictions import check_replaceable, write_prediction
-from .predictor import Predictor, Segmentation
+from .predictor import PREDICTS_NAN, Predictor, Segmentation
+
+_BATCH_IMAGES, _BATCH_PIXELS = 4, 2**20
 
 
 @dataclass
@@ -28,12 +29,8 @@ class Outcome:
     masks: dict[Path, Path] = field(default_factory=dict)
     failures: dict[Path, str] = field(default_factory=dict)
 
-    @contextmanager
-    def noting(self, path: Path) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            self.failures[path] = f"{path}: {str(error).removeprefix(f'{path}: ')}"
+    def fail(self, path: Path, reason: str) -> None:
+        self.failures[path] = f"{path}: {reason.removeprefix(f'{path}: ')}"
 
 
 class _Job(NamedTuple):
@@ -41,6 +38,12 @@ class _Job(NamedTuple):
     name: str
     pixels: np.ndarray
     scaled: Tensor
+
+    def sizes(self) -> list[tuple[int, ...]]:
+        return [self.pixels.shape[:2], self.scaled.shape[1:]]
+
+
+type _Done = list[tuple[_Job, Segmentation | None]]
 
 
 def _find(inputs: Iterable[Path], out: Path, outcome: Outcome) -> dict[str, Path]:
@@ -55,12 +58,12 @@ def _find(inputs: Iterable[Path], out: Path, outcome: Outcome) -> dict[str, Path
                 inner = out.resolve().relative_to(given.resolve())
                 files = {f: p for f, p in files.items() if not Path(f).is_relative_to(inner)}
             if not files:
-                outcome.failures[given] = f"{given}: holds no image. Check the path."
+                outcome.fail(given, "holds no image. Check the path.")
         else:
             files = {f"{given.stem}.": given}
         for file, path in files.items():
             if (other := named.setdefault(stem(file), path)) != path:
-                outcome.failures[path] = f"{path}: has the name of {other}. Predict it apart."
+                outcome.fail(path, f"has the name of {other}. Predict it apart.")
     return named
 
 
@@ -101,31 +104,41 @@ def predict(
     colours = np.array(predictor.palette, np.uint8)
 
     def read(name: str) -> _Job | None:
-        with outcome.noting(named[name]):
+        try:
             pixels, _ = predictor.image_format.read(named[name])
             return _Job(named[name], name, pixels, predictor.scaled(pixels))
-        return None
+        except InputError as error:
+            outcome.fail(named[name], str(error))
+            return None
 
-    def segment(jobs: Iterable[_Job | None]) -> Iterator[tuple[_Job, Segmentation]]:
-        with progress("predict", len(named), "image") as bar:
-            for job in jobs:
-                if job:
-                    with outcome.noting(job.path):
-                        yield job, predictor.segment(job.scaled, job.pixels.shape[:2])
-                bar.update()
+    def segment(jobs: Sequence[_Job]) -> _Done:
+        results = predictor.segment([job.scaled for job in jobs], jobs[0].pixels.shape[:2])
+        return [*zip(jobs, results, strict=True)]
 
-    def write(done: tuple[_Job, Segmentation]) -> tuple[Path, Path]:
-        (job, result), file = done, f"{done[0].name}.png"
+    def write(file: str, pixels: np.ndarray, result: Segmentation) -> Path:
         write_prediction(out / file, result.classes if ids is None else ids[result.classes])
         if overlays:
-            write_prediction(
-                out / "overlays" / file, viewable(job.pixels) // 2 + colours[result.classes] // 2
-            )
+            painted = viewable(pixels) // 2 + colours[result.classes] // 2
+            write_prediction(out / "overlays" / file, painted)
         if confidence:
             write_prediction(out / "confidence" / file, result.confidence)
-        return job.path, out / file
+        return out / file
 
-    # One image ahead on each side keeps the model busy, and large images within memory.
+    def write_all(done: _Done) -> dict[Path, Path]:
+        masks = {}
+        for job, result in done:
+            if result:
+                masks[job.path] = write(f"{job.name}.png", job.pixels, result)
+            else:
+                outcome.fail(job.path, PREDICTS_NAN)
+        return masks
+
+    # One batch ahead on each side keeps the model busy, and large images within memory.
     threads = 1 if predictor.device.type == "cpu" else 4
-    outcome.masks.update(in_threads(write, segment(in_threads(read, named, threads)), threads))
+    with progress("predict", len(named), "image") as bar:
+        jobs = filter(None, in_threads(read, named, threads))
+        batches = ahead(stackable(jobs, _Job.sizes, _BATCH_IMAGES, _BATCH_PIXELS))
+        for masks in in_threads(write_all, map(segment, batches), threads):
+            outcome.masks |= masks
+            bar.update(len(masks))
     return outcome

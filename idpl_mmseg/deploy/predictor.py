@@ -20,6 +20,8 @@ from ..models.folding import fold_for_good
 from ..models.inference import original_size_strips, padded
 from .trained import Trained
 
+PREDICTS_NAN = "the model predicts NaN. Try --precision float32."
+
 
 class Segmentation(NamedTuple):
     """H×W uint8 class ids, and the top class's probability from 0 to 255, at the image's size."""
@@ -59,7 +61,10 @@ class Predictor:
             pixels = self.image_format.convert(Raster(np.atleast_3d(image)), "the array")
         else:
             pixels, _ = self.image_format.read(image)
-        return self.segment(self.scaled(pixels), pixels.shape[:2])
+        (result,) = self.segment([self.scaled(pixels)], pixels.shape[:2])
+        if result is None:
+            raise InputError(PREDICTS_NAN)
+        return result
 
     def scaled(self, pixels: np.ndarray) -> Tensor:
         """A decoded image as bands×h×w, at the size that the model is tested at."""
@@ -70,15 +75,20 @@ class Predictor:
         return torch.from_numpy(np.atleast_3d(sample["img"]).copy()).permute(2, 0, 1)
 
     @torch.inference_mode()
-    def segment(self, image: Tensor, size: tuple[int, ...]) -> Segmentation:
-        inputs = padded(self.model, self.model.normalise(image[None].to(self.device)))
-        parts = []
+    def segment(self, images: list[Tensor], size: tuple[int, ...]) -> list[Segmentation | None]:
+        """Segment `scaled` images of one original `size` at once. None stands for NaN."""
+        inputs = padded(self.model, self.model.normalise(torch.stack(images).to(self.device)))
+        maps, broken = torch.empty(len(images), 2, *size, dtype=torch.uint8), set()
         with autocast(self.device, self.dtype):
-            for strip in original_size_strips(self.model, inputs, image.shape[1:], size):
-                classes, confidence = top_class(strip[0])
-                if not confidence.min() >= 0:
-                    raise InputError("the model predicts NaN. Try --precision float32.")
-                if self.model.out_channels == 1:
-                    classes = self.model.decide(strip)[0]
-                parts.append(torch.stack([classes, (confidence * 255).round().byte()]).cpu())
-        return Segmentation(*torch.cat(parts, 1).numpy())
+            top = 0
+            for strip in original_size_strips(self.model, inputs, images[0].shape[1:], size):
+                rows = slice(top, top := top + strip.shape[2])
+                for index, logits in enumerate(strip):
+                    classes, confidence = top_class(logits)
+                    if not confidence.min() >= 0:
+                        broken.add(index)
+                    if self.model.out_channels == 1:
+                        classes = self.model.decide(logits[None])[0]
+                    maps[index, 0, rows] = classes
+                    maps[index, 1, rows] = confidence.mul_(255).round_().byte()
+        return [None if i in broken else Segmentation(*pair) for i, pair in enumerate(maps.numpy())]

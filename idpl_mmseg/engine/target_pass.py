@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import batched, groupby, islice
+from itertools import batched, islice
 from typing import Any, NamedTuple
 
 import torch
@@ -19,6 +19,7 @@ from ..datasets import DomainPair
 from ..datasets.domains import evenly_spaced
 from ..errors import InputError
 from ..models.inference import cropped, logit_strips, padded
+from ..parallel import stackable
 from .guide import Guide
 from .loading import loading
 
@@ -75,7 +76,10 @@ class TargetPass:
             return
         images = stack.enter_context(loading(self.images, own, num_workers=self.loop.num_workers))
         for batch in batches:
-            yield from _stackable(zip(batch, islice(images, len(batch)), strict=True))
+            loaded = zip(batch, islice(images, len(batch)), strict=True)
+            yield from stackable(
+                loaded, lambda item: [item[1].shape[1:]], len(batch), _BATCH_PIXELS
+            )
 
     def predict(self, indices: Sequence[int], stack: ExitStack) -> Iterator[Prediction]:
         for group in self.groups(indices, stack):
@@ -130,9 +134,3 @@ class TargetPass:
             top = TopClass(*map(torch.cat, zip(*tops, strict=True)))
             predictions.append(Prediction(index, top, histogram(top, self.model.num_classes), mean))
         return predictions
-
-
-def _stackable(images: Iterable[tuple[int, Tensor]]) -> Iterator[Group]:
-    """Runs of images of one size, each within a budget of pixels."""
-    for (_, height, width), run in groupby(images, lambda item: item[1].shape):
-        yield from batched(run, max(1, _BATCH_PIXELS // (height * width)))

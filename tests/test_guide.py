@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from idpl_mmseg import InputError, PLDGHook
+from idpl_mmseg import InputError, PLDGHook, write_report
 from idpl_mmseg.core.prototypes import Patches, Prototypes
 from idpl_mmseg.engine.guide import _tiles
 from idpl_mmseg.store import WorkDir
@@ -77,6 +77,9 @@ def test_a_guide_corrects_a_model_that_knows_nothing(tiny, guide, test_cfg):
 def test_many_crops_of_one_image_count_once(tiny, guide):
     run = tiny.train({"custom_hooks.0.guide": guide, "train_dataloader.dataset.source.indices": 1})
     assert "trust of 0.00" in next(run.glob("*/*.log")).read_text("utf-8")
+    page = write_report(run).read_text("utf-8")
+    assert "trust of 0.00" in page
+    assert "too little of these classes to judge: sky" in page
 
 
 @pytest.mark.parametrize("guide", [True, "dinov2", dict(pretrained=None), dict(crops=1)])

@@ -64,8 +64,9 @@ def test_a_written_config_stands_alone_and_trains_when_moved(folders, tmp_path, 
     ],
 )
 def test_the_guide_is_a_default_only_beside_other_downloads(folders, tmp_path, options, is_guided):
-    init(tmp_path / "my.py", **folders | {"model": None}, **options)
+    draft = init(tmp_path / "my.py", **folders | {"model": None}, **options)
     config = load_config(tmp_path / "my.py")
+    assert draft.schedule == {key: config.train_cfg[key] for key in draft.schedule}
     assert ("guide" in config.custom_hooks[0]) == is_guided
     schedule = config.train_cfg.rounds, config.train_cfg.round_iters
     assert schedule == ((1, 150) if is_guided else (3, 50))

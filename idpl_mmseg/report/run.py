@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -45,10 +46,17 @@ class Run:
             score = f" It scores {self.stages[0]['mIoU']:.1f} mIoU." if self.is_scored else ""
             return [f"Only the warm-up has finished.{score}"]
         lines = self._on_scores() if self.is_scored else self._on_areas()
-        agreement = self.labelled[-1]["labels"]["agreement"] if self.labelled else None
-        if agreement is not None:
-            lines.append(f"The last round kept {agreement:.1%} of the pseudo labels before it.")
-        return lines
+        return [*lines, *self._on_labels(self.labelled[-1]["labels"])] if self.labelled else lines
+
+    def _on_labels(self, labels: dict[str, Any]) -> Iterator[str]:
+        if (agreement := labels["agreement"]) is not None:
+            yield f"The last round kept {agreement:.1%} of the pseudo labels before it."
+        if (exposure := labels.get("exposure", 1)) != 1:
+            yield f"The labels were made with the images {exposure:g} times as bright."
+        if guide := labels.get("guide"):
+            yield f"A guide helped to label, with a trust of {guide['trust']:.2f} (0 is none)."
+            if unknown := [self.classes[c] for c in guide["unknown"]]:
+                yield f"The guide saw too little of these classes to judge: {some(unknown)}."
 
     def _on_scores(self) -> list[str]:
         first, last = self.stages[0]["mIoU"], self.stages[-1]["mIoU"]

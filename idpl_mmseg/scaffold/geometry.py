@@ -1,4 +1,4 @@
-"""Choosing the scale, the crop and the schedule, from the data and the device."""
+"""Choosing the scale, the crop and the warm-up's length, from the data and the device."""
 
 from __future__ import annotations
 
@@ -92,8 +92,7 @@ def choose_geometry(
     return Geometry(box, (height, width), (tall, wide), class_width)
 
 
-def choose_schedule(count: int, geometry: Geometry, budget: Budget) -> dict[str, int]:
+def choose_warmup_iters(count: int, geometry: Geometry, budget: Budget) -> int:
     """Forty passes over the pixels of `count` images, within the device's budget."""
     steps = 40 * count * math.prod(geometry.shape) / (BATCH_SIZE * math.prod(geometry.crop))
-    warmup_iters = int(np.clip(round(steps, -2), *budget.warmup_iters))
-    return {"warmup_iters": warmup_iters, "rounds": 3, "round_iters": max(50, warmup_iters // 9)}
+    return int(np.clip(round(steps, -2), *budget.warmup_iters))

@@ -26,7 +26,7 @@ from ..store.config_text import parse
 from ..store.files import atomic
 from .backbones import Design, for_backbone, for_config
 from .folders import Folders
-from .geometry import CPU, GPU, Geometry, choose_geometry, choose_schedule
+from .geometry import CPU, GPU, Geometry, choose_geometry, choose_warmup_iters
 from .survey import Images, class_widths
 from .tables import class_tables
 from .writing import RECIPES, Draft
@@ -94,10 +94,10 @@ def init(
     if trained and scale is None and (tested := trained.tested_scale):
         geometry = replace(geometry, scale=tested)
     _fit_input(design.model, first.images, pretrained, trained)
-    schedule = choose_schedule(first.images.count, geometry, budget)
+    warmup_iters = choose_warmup_iters(first.images.count, geometry, budget)
     start = _absolute(str(trained.path)) if trained else None
     recipe = recipe or _best_recipe(design, first.images, geometry, len(tables["source"].classes))
-    draft = Draft(sets, tables, design, geometry, schedule, recipe, start)
+    draft = Draft(sets, tables, design, geometry, warmup_iters, recipe, start)
     _write(Path(out), draft.text(), trained)
     return draft
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ..datasets.class_table import ClassTable
@@ -49,12 +50,27 @@ class Draft:
     tables: dict[str, ClassTable]
     design: Design
     geometry: Geometry
-    schedule: dict[str, int]
+    warmup_iters: int
     recipe: str
     checkpoint: str | None
 
+    @cached_property
+    def _method(self) -> Mapping[str, Any]:
+        return shipped(RECIPES[self.recipe] if "source" in self.sets else _WITHOUT_SOURCE)
+
+    @property
+    def schedule(self) -> dict[str, int]:
+        """The rounds share a third as many steps as the warm-up has."""
+        rounds, steps = self._method["train_cfg"]["rounds"], 3 * max(50, self.warmup_iters // 9)
+        if "source" not in self.sets and self.sets["target"].label_folder:
+            rounds = 3
+        elif "source" not in self.sets:
+            # With no true label to hold them, small classes wear away in a longer run.
+            steps = rounds * self._method["train_cfg"]["round_iters"]
+        warmup_iters = 0 if self.checkpoint else self.warmup_iters
+        return {"warmup_iters": warmup_iters, "rounds": rounds, "round_iters": steps // rounds}
+
     def text(self) -> str:
-        method = shipped(RECIPES[self.recipe] if "source" in self.sets else _WITHOUT_SOURCE)
         sections: dict[str, Mapping[str, Any]] = {
             "Where the data is. Move a folder with, say, --cfg-options target_images=/new/place": {
                 key: path for folders in self.sets.values() for key, path in folders.roots.items()
@@ -63,14 +79,12 @@ class Draft:
                 "_metainfo": self._metainfo()
             },
             "Scaling and cropping. Keep `scale` the same in all pipelines": self._pipelines(),
-            self._data_heading(): self._loaders(method),
+            self._data_heading(): self._loaders(),
             "The segmentor. `uda` lists the loss terms, and the hooks prepare each round": {
-                "model": self._model(method),
-                "custom_hooks": method["custom_hooks"],
+                "model": self._model(),
+                "custom_hooks": self._method["custom_hooks"],
             },
-            "The schedule. Learning rates and checkpoints follow the three counts": self._schedule(
-                method
-            ),
+            "The schedule. Learning rates and checkpoints follow its counts": self._training(),
             "MMEngine's plumbing": self._runtime(),
         }
         return "\n".join(f"# {title}.\n{assignments(body)}" for title, body in sections.items())
@@ -98,14 +112,14 @@ class Draft:
             pipelines["tta_pipeline"] = [_LOAD, *geometry.resize, views]
         return pipelines
 
-    def _loaders(self, method: Mapping[str, Any]) -> dict[str, Any]:
+    def _loaders(self) -> dict[str, Any]:
         pair: dict[str, Any] = {"type": "DomainPair"}
         for name in ("source", "target"):
             if name in self.sets:
                 pair[name] = self.sets[name].dataset(self.tables[name], "_train_pipeline")
         if self.sets["target"].label_folder:
             pair["supervised"] = True
-        if temperature := method["train_dataloader"]["dataset"].get("rare_classes"):
+        if temperature := self._method["train_dataloader"]["dataset"].get("rare_classes"):
             pair["rare_classes"] = temperature
         loaders: dict[str, Any] = {"train_dataloader": {"batch_size": BATCH_SIZE, "dataset": pair}}
         if "val" in self.sets:
@@ -117,7 +131,7 @@ class Draft:
             loaders["test_dataloader"] = Variable("val_dataloader")
         return loaders
 
-    def _model(self, method: Mapping[str, Any]) -> dict[str, Any]:
+    def _model(self) -> dict[str, Any]:
         model, count = copy.deepcopy(self.design.model), len(self.tables["source"].classes)
         for head in head_configs(model):
             _fit_classes(head, count)
@@ -131,24 +145,18 @@ class Draft:
                 "stride": (side * 7 // 8,) * 2,
             }
         model = {key: value for key, value in model.items() if key not in _METHOD_KEYS}
-        model |= {key: method["model"][key] for key in _METHOD_KEYS if key in method["model"]}
+        model |= {
+            key: self._method["model"][key] for key in _METHOD_KEYS if key in self._method["model"]
+        }
         model["uda"] = {name: term for name, term in model["uda"].items() if term}
         if "source" not in self.sets:
             del model["uda"]["source"]
         return model
 
-    def _schedule(self, method: Mapping[str, Any]) -> dict[str, Any]:
-        loop = method["train_cfg"] | self.schedule | self.design.train_cfg
-        if "source" in self.sets:  # the recipe says how many rounds share the steps
-            rounds, steps = method["train_cfg"]["rounds"], loop["rounds"] * loop["round_iters"]
-            loop |= {"rounds": rounds, "round_iters": steps // rounds}
-        elif not self.sets["target"].label_folder:
-            # With no true label to hold them, small classes wear away in a longer run.
-            loop |= {key: method["train_cfg"][key] for key in ("rounds", "round_iters")}
-        if self.checkpoint:
-            start = {"load_from": self.checkpoint, "train_cfg": loop | {"warmup_iters": 0}}
-            return start | {"optim_wrapper": self.design.optim_wrapper}
-        return {"train_cfg": loop, "optim_wrapper": self.design.optim_wrapper}
+    def _training(self) -> dict[str, Any]:
+        loop = self._method["train_cfg"] | self.schedule | self.design.train_cfg
+        start = {"load_from": self.checkpoint} if self.checkpoint else {}
+        return start | {"train_cfg": loop, "optim_wrapper": self.design.optim_wrapper}
 
     def _runtime(self) -> dict[str, Any]:
         runtime = shipped("_base_/runtime.py")

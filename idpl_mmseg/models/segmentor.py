@@ -131,7 +131,12 @@ class UDASegmentor(EncoderDecoder):
         # One float copy, changed in place: that of a large image takes half a gigabyte.
         images = images.to(torch.float32, memory_format=torch.channels_last, copy=True)
         if preprocessor._enable_normalize:
-            images.sub_(preprocessor.mean).div_(preprocessor.std)
+            # As whole rows, since a loop over three bands at a time is several times slower.
+            mean, std = (
+                x.expand(1, -1, 1, images.shape[3]).contiguous(memory_format=torch.channels_last)
+                for x in (preprocessor.mean, preprocessor.std)
+            )
+            images.sub_(mean).div_(std)
         if valid is not None:
             images = images.where(valid[:, None], preprocessor.pad_val)
         return images.contiguous(memory_format=torch.channels_last)

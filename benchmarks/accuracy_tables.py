@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import pages
-from .recipes import ABLATIONS, FEW_LABELS, METHODS, RECIPES
+from .recipes import ABLATIONS, CONTROLS, FEW_LABELS, METHODS, RECIPES
 from .trial import Trial
 
 Run = dict[str, Any]
@@ -112,9 +112,13 @@ def _tables(task: str, runs: Runs) -> Iterator[tuple[str, str]]:
         yield f"{task} labels", _label_quality(runs)
     if task == "camvid" and "quick" in runs:
         yield f"{task} time to accuracy", _time_to_accuracy(runs)
-    for title, recipes in (("ablations", ABLATIONS), ("few labels", FEW_LABELS)):
+    for title, reference, recipes in (
+        ("ablations", "plain", ABLATIONS),
+        ("controls", "idpl", CONTROLS),
+        ("few labels", "plain", FEW_LABELS),
+    ):
         if runs.keys() & recipes.keys():
-            yield f"{task} {title}", _comparison(runs, ["idpl", *recipes], keys)
+            yield f"{task} {title}", _comparison(runs, [reference, *recipes], keys)
 
 
 def show(trials: Sequence[Trial], done: Mapping[str, dict[str, Any]], *, publish: bool) -> None:

@@ -13,7 +13,9 @@ from mmengine.config import Config
 from idpl_mmseg.engine.config import load_config, shipped_configs
 
 _load = cache(load_config)
+_IDPL, _PLAIN = "idpl/{}.py", "idpl/{}_plain.py"
 _ANEW = {"_delete_": True}
+_STRICT = {"custom_hooks.0.rule.threshold": 0.95}
 _QUICK = {"train_cfg.round_iters": 50, "custom_hooks.0.guide": {"crops": 64, "patch_stride": 14}}
 
 
@@ -33,25 +35,27 @@ class Recipe:
     chooser: str | None = None
 
 
-def _ablation(title: str, **options: Any) -> Recipe:
+def _ablation(title: str, file: str = _PLAIN, **options: Any) -> Recipe:
     paths = {
         "rule": "custom_hooks.0.rule",
         "score": "custom_hooks.1.score",
         "heads": "model.uda.subdomain.discriminator.heads",
         "weight": "model.uda.subdomain.weight",
     }
-    return Recipe(title, "idpl/{}.py", {paths[key]: value for key, value in options.items()})
+    return Recipe(title, file, {paths[key]: value for key, value in options.items()})
 
 
 METHODS = {
     "source_only": Recipe("source only", "baselines/{}_source_only.py"),
     "fixed": Recipe("fixed threshold", "baselines/{}_fixed.py"),
+    "fixed_tuned": Recipe("fixed threshold, tuned", "baselines/{}_fixed.py", _STRICT),
     "cbst": Recipe("CBST", "baselines/{}_cbst.py"),
     "iast": Recipe("IAST", "baselines/{}_iast.py"),
     "intrada": Recipe("IntraDA", "baselines/{}_intrada.py"),
     "dacs": Recipe("DACS", "baselines/{}_dacs.py"),
     "mic": Recipe("MIC", "baselines/{}_mic.py"),
-    "idpl": Recipe("**IDPL**", "idpl/{}.py"),
+    "plain": Recipe("IDPL, plain", _PLAIN),
+    "idpl": Recipe("**IDPL**", _IDPL),
     "plus": Recipe("**IDPL+**", "idpl/{}_plus.py"),
     "fixed_guided": Recipe("fixed threshold, guided", "baselines/{}_fixed_guided.py"),
     "guided": Recipe("**IDPL+**, guided", "idpl/{}_guided.py"),
@@ -70,12 +74,16 @@ ABLATIONS = {
     "heads_class": _ablation("discriminator: by class, no attention", heads="class"),
     "heads_none": _ablation("discriminator: none", weight=0),
 }
-FEW_LABELS = {
-    f"{how}_{count}": Recipe(f"{count} {how}", "idpl/{}.py", {}, count, chooser)
-    for count in (2, 5, 10)
-    for how, chooser in (("random", None), ("chosen", "idpl"))
+CONTROLS = {
+    "idpl_split_random": _ablation("split: random", _IDPL, score={"type": "RandomScore"}),
+    "idpl_heads_none": _ablation("discriminator: none", _IDPL, weight=0),
 }
-RECIPES = METHODS | ABLATIONS | FEW_LABELS
+FEW_LABELS = {
+    f"{how}_{count}": Recipe(f"{count} {how}", _PLAIN, {}, count, chooser)
+    for count in (2, 5, 10)
+    for how, chooser in (("random", None), ("chosen", "plain"))
+}
+RECIPES = METHODS | ABLATIONS | CONTROLS | FEW_LABELS
 
 
 @dataclass(frozen=True)

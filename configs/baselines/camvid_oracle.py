@@ -1,5 +1,5 @@
 # SUPERVISED: the rounds train on the target's own labels. This is the ceiling, never a method.
-_base_ = "../idpl/camvid_day2dusk.py"
+_base_ = "../idpl/camvid_day2dusk_plain.py"
 
 train_dataloader = dict(
     dataset=dict(supervised=True, target=dict(data_prefix=dict(seg_map_path="dusk/labels")))

@@ -1,23 +1,11 @@
 # IDPL on CamVid from day to dusk, with an ImageNet ResNet-18. Runs on a CPU.
-_base_ = [
-    "../_base_/models/fpn_r18.py",
-    "../_base_/datasets/camvid_day2dusk.py",
-    "../_base_/schedules/light.py",
-    "../_base_/runtime.py",
-]
+_base_ = "./camvid_day2dusk_plain.py"
 
 model = dict(
-    decode_head=dict(num_classes=11),
-    jitter=0.5,
-    uda=dict(
-        source=dict(type="SourceLoss", balance=0.5),
-        pseudo=dict(type="PseudoLabelLoss"),
-        subdomain=dict(
-            type="SubdomainAdversarialLoss",
-            weight=0.01,
-            discriminator=dict(type="SelfAttentionDiscriminator"),
-        ),
-    ),
+    uda=dict(subdomain=dict(weight=0.001), entropy=dict(type="IgnoredEntropyLoss", weight=0.05))
 )
-# With IAST's gamma of 8, most of the labels kept for rare classes are wrong.
-custom_hooks = [dict(type="PLDGHook", rule=dict(gamma=32)), dict(type="SubdomainSplitHook")]
+custom_hooks = [
+    dict(type="PLDGHook", rule=dict(gamma=16)),
+    # Batches hold as many hard crops as easy ones, so only an even split draws all images alike.
+    dict(type="SubdomainSplitHook", easy_share=0.5),
+]

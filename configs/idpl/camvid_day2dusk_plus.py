@@ -1,5 +1,5 @@
 # IDPL+ on CamVid from day to dusk.
-_base_ = "./camvid_day2dusk.py"
+_base_ = "./camvid_day2dusk_plain.py"
 
 model = dict(
     restyle=0.75,

@@ -1,5 +1,5 @@
 # Adapting with no source data after the warm-up, as when only a trained model is at hand.
-_base_ = "./camvid_day2dusk.py"
+_base_ = "./camvid_day2dusk_plain.py"
 
 # With no source loss to hold them, small classes wear away. The last two terms slow that, and the
 # run ends after one round.

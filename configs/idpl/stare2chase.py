@@ -12,11 +12,15 @@ model = dict(
     uda=dict(
         source=dict(type="SourceLoss", balance=0.5),
         pseudo=dict(type="PseudoLabelLoss"),
+        entropy=dict(type="IgnoredEntropyLoss", weight=0.05),
         subdomain=dict(
             type="SubdomainAdversarialLoss",
-            weight=0.01,
+            weight=0.001,
             discriminator=dict(type="SelfAttentionDiscriminator"),
         ),
     ),
 )
-custom_hooks = [dict(type="PLDGHook", rule=dict(gamma=32)), dict(type="SubdomainSplitHook")]
+custom_hooks = [
+    dict(type="PLDGHook", rule=dict(gamma=16)),
+    dict(type="SubdomainSplitHook", easy_share=0.5),
+]

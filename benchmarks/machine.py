@@ -18,9 +18,12 @@ def _processor() -> str:
     return name[1] if name else platform.processor()
 
 
+def precision() -> str:
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return str(choose_precision("auto", device, amp=False)).removeprefix("torch.")
+
+
 @cache
 def hardware() -> str:
-    on_gpu = torch.cuda.is_available()
-    dtype = choose_precision("auto", torch.device("cuda" if on_gpu else "cpu"), amp=False)
-    name = torch.cuda.get_device_name() if on_gpu else _processor()
-    return f"{name} in {str(dtype).removeprefix('torch.')}"
+    name = torch.cuda.get_device_name() if torch.cuda.is_available() else _processor()
+    return f"{name} in {precision()}"

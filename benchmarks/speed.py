@@ -29,7 +29,7 @@ from idpl_mmseg.engine.round import Round
 from idpl_mmseg.models.inference import padded
 
 from . import generated, pages, references
-from .machine import hardware
+from .machine import hardware, precision
 from .timing import peak_bytes, seconds, side_by_side
 
 Row = tuple[str, str, str, str, str]
@@ -193,7 +193,7 @@ def main() -> None:
     ):
         text = measure(Path(folder))
     print(text)
-    pages.publish("speed.md", "gpu" if torch.cuda.is_available() else "cpu", text)
+    pages.publish("speed.md", "gpu" if torch.cuda.is_available() else f"cpu {precision()}", text)
 
 
 if __name__ == "__main__":

@@ -104,7 +104,9 @@ class Task:
         return bool(self._files(recipe))
 
     def _files(self, recipe: Recipe) -> list[Any]:
-        names = (recipe.file.format(stem) for stem in (self.stem, self.stem.partition("_")[0]))
+        # Where IDPL was never tuned, it is its own plain form.
+        files = [recipe.file, *[_IDPL] * (recipe.file == _PLAIN)]
+        names = (f.format(stem) for f in files for stem in (self.stem, self.stem.partition("_")[0]))
         return [path for name in names if (path := shipped_configs() / name).exists()]
 
     def config(self, recipe: Recipe, options: Mapping[str, Any]) -> Config:

@@ -8,7 +8,7 @@ import torch
 from helpers import summary
 
 from benchmarks import accuracy, accuracy_tables, pages, references
-from benchmarks.recipes import RECIPES, TASKS, Recipe, Task
+from benchmarks.recipes import ABLATIONS, RECIPES, TASKS, Recipe, Task
 from benchmarks.trial import Trial, _warm_up_only
 from idpl_mmseg import train
 from idpl_mmseg.core import DynamicThresholds
@@ -29,6 +29,10 @@ def test_every_resnet_recipe_starts_from_one_warm_up(task, tmp_path):
     trials = [Trial(task, n, recipe, 0, tmp_path) for n, recipe in RECIPES.items() if n != "dinov2"]
     assert len({trial.warm_up_key for trial in trials}) == 1
     assert len({trial.key for trial in trials}) == len(trials)
+
+
+def test_gta5_has_the_ablations_too():
+    assert all(map(TASKS["gta5"].has, (RECIPES["plain"], *ABLATIONS.values())))
 
 
 def test_a_term_moved_into_the_warm_up_stays_there(tmp_path):

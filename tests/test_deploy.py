@@ -68,6 +68,7 @@ def test_predict_keeps_folders_and_sizes_and_survives_a_bad_file(trained, image,
     assert cli("predict", trained, photos, "-o", out, "--overlays", "--confidence") == 1
     errors = capsys.readouterr().err
     assert "bad.png: unreadable" in errors
+    assert "5/5" in errors
     assert "12 bits.png: holds uint16 values up to" in errors
     assert np.mean(read(out / "a/x.png") == read(out / "b é/x.png")) > 0.95
     assert read(out / "small.png").shape == read(out / "confidence/small.png").shape == (33, 47)

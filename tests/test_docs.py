@@ -99,7 +99,7 @@ def test_your_own_data(streets, tmp_path):
 def test_the_benchmarks_and_adding_a_method(tmp_path):
     follow("benchmarks.md", but="gta2cs.py")  # test_configs.py trains that one
     follow("adding-a-method.md")
-    assert "entropy.loss" in (tmp_path / "work_dirs/my_method/health.json").read_text("utf-8")
+    assert "sharpening.loss" in (tmp_path / "work_dirs/my_method/health.json").read_text("utf-8")
 
 
 def test_swapping_models_and_the_report(streets, trained, tmp_path):

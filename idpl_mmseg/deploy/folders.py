@@ -109,6 +109,7 @@ def predict(
             return _Job(named[name], name, pixels, predictor.scaled(pixels))
         except InputError as error:
             outcome.fail(named[name], str(error))
+            bar.update()
             return None
 
     def segment(jobs: Sequence[_Job]) -> _Done:
@@ -131,14 +132,15 @@ def predict(
                 masks[job.path] = write(f"{job.name}.png", job.pixels, result)
             else:
                 outcome.fail(job.path, PREDICTS_NAN)
+            bar.update()
         return masks
 
     # One batch ahead on each side keeps the model busy, and large images within memory.
     threads = 1 if predictor.device.type == "cpu" else 4
     with progress("predict", len(named), "image") as bar:
-        jobs = filter(None, in_threads(read, named, threads))
-        batches = ahead(stackable(jobs, _Job.sizes, _BATCH_IMAGES, _BATCH_PIXELS))
+        jobs = in_threads(read, named, threads) if threads > 1 else map(read, named)
+        batches = ahead(stackable(filter(None, jobs), _Job.sizes, _BATCH_IMAGES, _BATCH_PIXELS))
         for masks in in_threads(write_all, map(segment, batches), threads):
             outcome.masks |= masks
-            bar.update(len(masks))
+
     return outcome

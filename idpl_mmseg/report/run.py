@@ -54,7 +54,7 @@ class Run:
         if (exposure := labels.get("exposure", 1)) != 1:
             yield f"The labels were made with the images {exposure:g} times as bright."
         if guide := labels.get("guide"):
-            yield f"A guide helped to label, with a trust of {guide['trust']:.2f} (0 is none)."
+            yield f"The guide had a trust of {guide['trust']:.2f}. At 0 it leaves the labels alone."
             if unknown := [self.classes[c] for c in guide["unknown"]]:
                 yield f"The guide saw too little of these classes to judge: {some(unknown)}."
 

@@ -74,10 +74,7 @@ ABLATIONS = {
     "heads_class": _ablation("discriminator: by class, no attention", heads="class"),
     "heads_none": _ablation("discriminator: none", weight=0),
 }
-CONTROLS = {
-    "idpl_split_random": _ablation("split: random", _IDPL, score={"type": "RandomScore"}),
-    "idpl_heads_none": _ablation("discriminator: none", _IDPL, weight=0),
-}
+CONTROLS = {"idpl_heads_none": _ablation("IDPL without its discriminator", _IDPL, weight=0)}
 FEW_LABELS = {
     f"{how}_{count}": Recipe(f"{count} {how}", _PLAIN, {}, count, chooser)
     for count in (2, 5, 10)

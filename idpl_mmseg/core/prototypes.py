@@ -44,6 +44,11 @@ class Prototypes:
     log_prior: Tensor
     trust: float = 1.0
 
+    @property
+    def unknown(self) -> list[int]:
+        """The classes that get no evidence."""
+        return [c for c, is_known in enumerate(self.is_known) if not is_known]
+
     @classmethod
     def fit(cls, images: Sequence[Patches]) -> Prototypes:
         """Each entry is another image's, or held-out patches would repeat those fitted on."""

@@ -93,10 +93,10 @@ class Guide:
                 by_image[sample["data_samples"].img_path].append(self._patches(sample))
                 bar.update()
         self._prototypes = Prototypes.fit([*map(Patches.joined, by_image.values())])
-        known = zip(loop.data.metainfo["classes"], self._prototypes.is_known, strict=True)
+        names = loop.data.metainfo["classes"]
         loop.runner.logger.info(
             f"The guide has a trust of {self._prototypes.trust:.2f}, and no opinion on these "
-            f"classes: {[name for name, is_known in known if not is_known]}"
+            f"classes: {[names[c] for c in self._prototypes.unknown]}"
         )
         return self._prototypes
 

@@ -147,8 +147,7 @@ class PLDGHook(Hook):
         self.rule.start(len(data.metainfo["classes"]), round.number)
         if self.guide:
             prototypes = self.guide.fit()
-            unknown = [c for c, is_known in enumerate(prototypes.is_known) if not is_known]
-            round.meta["guide"] = {"trust": prototypes.trust, "unknown": unknown}
+            round.meta["guide"] = {"trust": prototypes.trust, "unknown": prototypes.unknown}
         if self.exposures:
             self.target.exposure = round.meta["exposure"] = self._find_exposure()
             runner.logger.info(f"Labelling at an exposure of {self.target.exposure}")
